@@ -1,0 +1,65 @@
+"""What tasks take and give: functions, strings, truth values and files."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Port(Struct, frozen=True, omit_defaults=True):
+    """A parameter or an output of a function: one value of a kind, or a list of them."""
+
+    name: str
+    kind: Literal["Str", "File", "Bool"]
+    is_list: bool = False
+
+
+class Function(Struct, frozen=True):
+    """A black box: the type of a task."""
+
+    name: str
+    language: str
+    body: str
+    parameters: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+
+class File(Struct, omit_defaults=True, gc=False):
+    """An immutable file or directory, identified by the SHA-256 of its content.
+
+    The content lies in a pack if `pack` is set, else at `source` if `in_place` is set, else in
+    the store under its hash.
+    """
+
+    name: str
+    hash: str
+    size: int
+    prefix: str = ""  # Tells the outputs of different calls apart. Workflow inputs have none.
+    executable: bool = False
+    pack: str = ""
+    offset: int = 0
+    source: str = ""  # The path or URI of a workflow input.
+    in_place: bool = False
+    entries: "list[File] | None" = None  # Set for a directory.
+
+    def leaves(self) -> "Iterator[File]":
+        """This file, or every regular file below this directory."""
+        if self.entries is None:
+            yield self
+        else:
+            for entry in self.entries:
+                yield from entry.leaves()
+
+
+Scalar = str | bool | File
+Value = Scalar | list[Scalar]
+
+# A value as a script sees it, where a file is its name in the sandbox.
+Plain = str | bool | list[str | bool]
+
+
+def files_in(values: Iterable[Value]) -> Iterator[File]:
+    for value in values:
+        for item in value if isinstance(value, list) else (value,):
+            if isinstance(item, File):
+                yield item
