@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 from hiway_provenance.values import Function, Plain
+from hiway_py.worker.bindings.reply import read_reply
 
 
 class Call(NamedTuple):
@@ -33,6 +34,6 @@ class Binding(ABC):
         """The file in the sandbox that takes standard output, where that is not the log."""
         return None
 
-    @abstractmethod
     def outputs(self, call: Call, reply: bytes) -> dict[str, Plain]:
         """Read every output from the reply. Raises TaskError naming one that is unset or wrong."""
+        return read_reply(call.function.outputs, reply)
