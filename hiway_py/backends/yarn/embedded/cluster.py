@@ -3,7 +3,6 @@
 import os
 import pwd
 import socket
-import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -18,7 +17,7 @@ from hiway_py.backends.yarn.embedded.daemons import Launcher
 from hiway_py.backends.yarn.embedded.distribution import Distribution
 from hiway_py.backends.yarn.embedded.java import find_java_home
 from hiway_py.backends.yarn.embedded.layout import Layout, exclusive_use
-from hiway_py.backends.yarn.embedded.plan import Daemon, Plan, make_plan, search_path
+from hiway_py.backends.yarn.embedded.plan import Daemon, Plan, make_plan
 from hiway_py.backends.yarn.embedded.site import check_properties, write_configuration
 from hiway_py.errors import HiwayError
 
@@ -32,7 +31,6 @@ class Cluster:
         self._layout = layout
         self._plan = plan
         self._launcher = Launcher(layout, plan)
-        self._children: dict[str, subprocess.Popen[bytes]] = {}
         self.folder = layout.home
         self.hosts = plan.hosts
         self.daemons = [daemon.name for daemon in plan.daemons]
@@ -72,7 +70,7 @@ class Cluster:
                 layout.create(msgspec.json.encode(plan), jars)
                 write_configuration(layout, plan, properties)
                 write_commands(layout, plan)
-                cluster._launch_all()
+                cluster._launcher.start_all()
                 probes.make_hdfs_folders(plan, user)
             except BaseException:
                 processes.kill_members(layout.home)
@@ -109,7 +107,8 @@ class Cluster:
 
     def environment(self) -> dict[str, str]:
         """The variables that point a client at this cluster."""
-        return {**self._plan.client_environment, "PATH": search_path(self._layout)}
+        search_path = dict.fromkeys([str(self._layout.commands), *os.get_exec_path()])
+        return {**self._plan.client_environment, "PATH": os.pathsep.join(search_path)}
 
     def web_url(self, daemon: str) -> str:
         return f"http://{self._daemon(daemon).web_address}"
@@ -123,25 +122,13 @@ class Cluster:
         """Kill the daemon if it runs, and start it again on the same ports and data."""
         if process := self._process(daemon):
             processes.kill([process])
-        planned = self._daemon(daemon)
-        child = self._children[daemon] = self._launcher.launch(planned)
-        self._launcher.watch({daemon: child}, lambda: probes.first_unready(self._plan, [planned]))
+        self._launcher.start(self._daemon(daemon))
 
     def _daemon(self, name: str) -> Daemon:
         return {daemon.name: daemon for daemon in self._plan.daemons}[name]
 
     def _process(self, name: str) -> psutil.Process | None:
         return processes.member_running(self.folder, self._launcher.command(self._daemon(name)))
-
-    def _launch_all(self) -> None:
-        plan, launcher, children = self._plan, self._launcher, self._children
-        namenode = plan.namenode
-        formatting = children[namenode.name] = launcher.launch(namenode, "-format", "-force")
-        for daemon in plan.resourcemanager, *plan.node_daemons:
-            children[daemon.name] = launcher.launch(daemon)
-        launcher.watch(children, lambda: namenode if formatting.poll() is None else None)
-        children[namenode.name] = launcher.launch(namenode)
-        launcher.watch(children, lambda: probes.first_unready(plan, plan.daemons))
 
 
 def _user_name() -> str:

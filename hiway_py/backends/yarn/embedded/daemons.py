@@ -2,12 +2,11 @@
 
 import subprocess
 import time
-from collections.abc import Callable
 
 from hiway_py.backends.yarn.embedded.commands import jvm_command
 from hiway_py.backends.yarn.embedded.layout import Layout
 from hiway_py.backends.yarn.embedded.plan import Daemon, Plan
-from hiway_py.errors import HiwayError
+from hiway_py.backends.yarn.embedded.probes import ClusterError, is_ready
 
 _SECONDS_PER_DAEMON = 30
 _LOG_LINES_SHOWN = 25
@@ -29,16 +28,11 @@ _EAGER_TO_REGISTER = {
 }
 
 
-class ClusterError(HiwayError):
-    """The request was fine, but Hadoop did not come up."""
-
-    exit_status = 1
-
-
 class Launcher:
     def __init__(self, layout: Layout, plan: Plan) -> None:
         self._layout = layout
         self._plan = plan
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
 
     def command(self, daemon: Daemon) -> list[str]:
         settings = daemon.placement | _EAGER_TO_REGISTER if daemon.placement else {}
@@ -53,7 +47,21 @@ class Launcher:
             *(f"-D{key}={value}" for key, value in settings.items()),
         ]
 
-    def launch(self, daemon: Daemon, *arguments: str) -> subprocess.Popen[bytes]:
+    def start_all(self) -> None:
+        namenode, *others = self._plan.daemons
+        formatting = self._spawn(namenode, "-format", "-force")
+        for daemon in others:
+            self._children[daemon.name] = self._spawn(daemon)
+        if status := formatting.wait():
+            raise self._failure(namenode.name, f"exited with status {status} as it formatted HDFS")
+        self._children[namenode.name] = self._spawn(namenode)
+        self._await(self._plan.daemons)
+
+    def start(self, daemon: Daemon) -> None:
+        self._children[daemon.name] = self._spawn(daemon)
+        self._await([daemon])
+
+    def _spawn(self, daemon: Daemon, *arguments: str) -> subprocess.Popen[bytes]:
         with self._layout.log(daemon.name).open("ab") as log:
             return subprocess.Popen(
                 [*self.command(daemon), *arguments],
@@ -66,22 +74,17 @@ class Launcher:
                 umask=0o022,
             )
 
-    def watch(
-        self, processes: dict[str, subprocess.Popen[bytes]], laggard: Callable[[], Daemon | None]
-    ) -> None:
-        """Wait until `laggard` names no daemon. Fails as soon as one of the processes does."""
+    def _await(self, daemons: list[Daemon]) -> None:
         patience = _SECONDS_PER_DAEMON * len(self._plan.daemons)
         deadline = time.monotonic() + patience
-        while True:
-            awaited = laggard()
-            for name, process in processes.items():
-                if status := process.poll():
-                    raise self._failure(name, f"exited with status {status}")
-            if awaited is None:
-                return
-            if time.monotonic() > deadline:
-                raise self._failure(awaited.name, f"was not ready after {patience} s")
-            time.sleep(0.1)
+        for awaited in daemons:
+            while not is_ready(self._plan, awaited):
+                for daemon in daemons:
+                    if (status := self._children[daemon.name].poll()) is not None:
+                        raise self._failure(daemon.name, f"exited with status {status}")
+                if time.monotonic() > deadline:
+                    raise self._failure(awaited.name, f"was not ready after {patience} s")
+                time.sleep(0.1)
 
     def _failure(self, name: str, event: str) -> ClusterError:
         log = self._layout.log(name).read_text(errors="replace").splitlines()

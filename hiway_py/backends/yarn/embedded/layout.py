@@ -33,7 +33,7 @@ class Layout:
         if unusable := re.search(r"[^A-Za-z0-9/._@-]", str(self.home)):
             raise HiwayError(
                 f"{self.home}: Hadoop cannot run from a path that holds {unusable[0]!r}",
-                hint="give --dir a path of letters, digits and / . _ @ -",
+                hint="choose a folder whose path has only letters, digits and / . _ @ -",
             )
 
     def check_vacant(self) -> None:
@@ -80,4 +80,7 @@ def exclusive_use(folder: Path) -> Iterator[None]:
         finally:
             os.close(descriptor)
     except OSError as error:
-        raise HiwayError(f"cannot use {error.filename or folder}: {error.strerror}") from error
+        raise HiwayError(
+            f"cannot use {error.filename or folder}: {error.strerror}",
+            hint="--dir chooses the cluster's folder, and XDG_CACHE_HOME that of the download",
+        ) from error

@@ -59,7 +59,9 @@ def make_plan(layout: Layout, nodes: int, java_home: Path, free_port: Callable[[
         "hadoop.tmp.dir": str(layout.scratch),
         "dfs.namenode.rpc-address": namenode_address,
         "dfs.namenode.http-address": namenode.web_address,
-        "dfs.namenode.name.dir": (layout.data / namenode.name).as_uri(),
+        "dfs.namenode.name.dir": f"file://{layout.data / namenode.name}",
+        "yarn.node-attribute.fs-store.root-dir": f"file://{layout.data}/node-attributes",
+        "yarn.node-labels.fs-store.root-dir": f"file://{layout.data}/node-labels",
         "yarn.resourcemanager.hostname": str(_MASTER),
         "yarn.resourcemanager.address": f"{_MASTER}:{free_port()}",
         "yarn.resourcemanager.admin.address": f"{_MASTER}:{free_port()}",
@@ -75,7 +77,7 @@ def make_plan(layout: Layout, nodes: int, java_home: Path, free_port: Callable[[
     daemon_environment = {
         **client_environment,
         MEMBER_VARIABLE: str(layout.home),
-        "PATH": search_path(layout),
+        "PATH": os.pathsep.join(os.get_exec_path()),
         "LANG": os.environ.get("LANG", "C.UTF-8"),
         "MALLOC_ARENA_MAX": "4",
     }
@@ -88,11 +90,6 @@ def make_plan(layout: Layout, nodes: int, java_home: Path, free_port: Callable[[
         client_environment,
         daemon_environment,
     )
-
-
-def search_path(layout: Layout) -> str:
-    """This process's PATH, with the cluster's commands first."""
-    return os.pathsep.join(dict.fromkeys([str(layout.commands), *os.get_exec_path()]))
 
 
 def _client_environment(layout: Layout, java_home: Path) -> dict[str, str]:
@@ -112,7 +109,7 @@ def _datanode(layout: Layout, number: int, host: str, free_port: Callable[[], in
         "dfs.datanode.address": f"{host}:{free_port()}",
         "dfs.datanode.ipc.address": f"{host}:{free_port()}",
         "dfs.datanode.http.address": web_address,
-        "dfs.datanode.data.dir": (layout.data / name).as_uri(),
+        "dfs.datanode.data.dir": f"file://{layout.data / name}",
     }
     return Daemon(name, "org.apache.hadoop.hdfs.server.datanode.DataNode", web_address, placement)
 

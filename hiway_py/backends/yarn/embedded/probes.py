@@ -1,18 +1,19 @@
-"""What the daemons say of themselves over HTTP."""
+"""Asking the daemons over HTTP whether they serve, and for the first folders in HDFS."""
 
 import json
 import socket
-from collections.abc import Iterable
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import quote, urlencode
 
-from hiway_py.backends.yarn.embedded.daemons import ClusterError
 from hiway_py.backends.yarn.embedded.plan import Daemon, Plan
+from hiway_py.errors import HiwayError
 
 
-def first_unready(plan: Plan, daemons: Iterable[Daemon]) -> Daemon | None:
-    return next((daemon for daemon in daemons if not _is_ready(plan, daemon)), None)
+class ClusterError(HiwayError):
+    """The request was fine, but Hadoop did not come up."""
+
+    exit_status = 1
 
 
 def make_hdfs_folders(plan: Plan, user: str) -> None:
@@ -24,7 +25,7 @@ def make_hdfs_folders(plan: Plan, user: str) -> None:
             raise ClusterError(f"cannot make {path} in HDFS: {error}") from error
 
 
-def _is_ready(plan: Plan, daemon: Daemon) -> bool:
+def is_ready(plan: Plan, daemon: Daemon) -> bool:
     try:
         if daemon == plan.namenode:
             return not _bean_attribute(daemon, "NameNode,name=NameNodeInfo", "Safemode")
@@ -32,9 +33,10 @@ def _is_ready(plan: Plan, daemon: Daemon) -> bool:
             _running_nodemanagers(plan)
             _connect(plan.settings["yarn.resourcemanager.address"])
             return True
-        _connect(daemon.web_address)
+        # The masters go on listing a node that was killed, so the node must answer as well.
         if address := daemon.placement.get("dfs.datanode.address"):
-            return address in _writable_datanodes(plan)
+            return address in _writable_datanodes(plan) and _has_joined_namenode(daemon)
+        _connect(daemon.web_address)
         return daemon.placement["yarn.nodemanager.address"] in _running_nodemanagers(plan)
     except (OSError, HTTPException, LookupError):  # not listening yet, or its bean is not there
         return False
@@ -44,6 +46,13 @@ def _writable_datanodes(plan: Plan) -> set[str]:
     nodes = json.loads(_bean_attribute(plan.namenode, "NameNode,name=NameNodeInfo", "LiveNodes"))
     # One that has registered gets no blocks until a heartbeat has told of its disk.
     return {address for address, node in nodes.items() if node["capacity"] > 0}
+
+
+def _has_joined_namenode(datanode: Daemon) -> bool:
+    links = json.loads(
+        _bean_attribute(datanode, "DataNode,name=DataNodeInfo", "BPServiceActorInfo")
+    )
+    return any(link["ActorState"] == "RUNNING" for link in links)
 
 
 def _running_nodemanagers(plan: Plan) -> set[str]:
