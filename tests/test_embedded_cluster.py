@@ -161,7 +161,7 @@ def cluster(tmp_path_factory):
     settings = [
         f"free.text={AWKWARD_TEXT}",
         "dfs.blocksize=2m",
-        "yarn.nodemanager.resource.memory-mb=6144",
+        "yarn.nodemanager.admin-env.PATH=/opt:/usr/bin:/bin",
         "yarn.scheduler.capacity.maximum-am-resource-percent=0.5",
     ]
     try:
@@ -246,7 +246,7 @@ class TestRunningCluster:
 
         assert setting("core-site.xml", "free.text") == AWKWARD_TEXT
         assert setting("hdfs-site.xml", "dfs.blocksize") == "2m"
-        assert setting("yarn-site.xml", "yarn.nodemanager.resource.memory-mb") == "6144"
+        assert setting("yarn-site.xml", "yarn.nodemanager.admin-env.PATH") == "/opt:/usr/bin:/bin"
         share = "yarn.scheduler.capacity.maximum-am-resource-percent"
         assert setting("capacity-scheduler.xml", share) == "0.5"
 
@@ -280,7 +280,7 @@ class TestRunningCluster:
         for name in "JAVA_HOME", "HADOOP_CONF_DIR", "HADOOP_COMMON_HOME", "HADOOP_OPTS":
             assert application["environment"][name] == cluster.environment()[name]
         assert application["environment"]["LANG"]
-        assert "/usr/bin" in application["environment"]["PATH"].split(":")
+        assert application["environment"]["PATH"] == "/opt:/usr/bin:/bin"
         assert application["environment"]["NM_HOST"] in cluster.hosts
 
     def test_yarn_shows_an_application_and_its_logs(self, cluster, application):
@@ -409,6 +409,10 @@ class TestRefusals:
         message = start(JAVA_HOME=java_home_of_release(tmp_path / "old", "1.8"))
         assert "Hadoop 3.5.0 needs Java 17" in message
         assert "is Java 8" in message
+
+    def test_too_new_a_java(self, start, tmp_path):
+        message = start("--hadoop", "3.3.6", JAVA_HOME=java_home_of_release(tmp_path / "new", 25))
+        assert "Hadoop 3.3.6 needs Java 11 to 22" in message
 
     def test_no_maven(self, start):
         assert "no `mvn` on the PATH" in start()

@@ -50,7 +50,7 @@ class Cluster:
         layout = Layout(folder)
         layout.check_path()
         distribution = Distribution(hadoop)
-        java_home = find_java_home(hadoop, distribution.oldest_java)
+        java_home = find_java_home(distribution)
         user = _user_name()
 
         with exclusive_use(layout.home), _reserved_ports() as free_port:

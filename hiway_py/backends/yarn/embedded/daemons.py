@@ -16,7 +16,7 @@ _DAEMON_JVM = [
     "-Xmx512m",
     "-XX:+ExitOnOutOfMemoryError",
     "-XX:+UnlockDiagnosticVMOptions",
-    "-XX:-BytecodeVerificationRemote",
+    "-XX:-BytecodeVerificationRemote",  # saves an eighth of the start
     "--add-opens=java.base/java.lang=ALL-UNNAMED",
 ]
 

@@ -26,13 +26,15 @@ _ARTIFACTS = [
 class Distribution:
     def __init__(self, version: str) -> None:
         numbers = re.fullmatch(r"3\.([0-9]+)\.([0-9]+)", version)
-        if numbers is None or (int(numbers[1]), int(numbers[2])) < (3, 6):
+        if numbers is None or (release := (3, int(numbers[1]), int(numbers[2]))) < (3, 3, 6):
             raise HiwayError(
                 f"cannot run Hadoop `{version}`",
                 hint="name a release of Hadoop 3 from 3.3.6 on, such as 3.3.6 or 3.5.0",
             )
         self.version = version
-        self.oldest_java = 17 if int(numbers[1]) >= 5 else 11
+        self.oldest_java = 17 if release >= (3, 5, 0) else 11
+        # Older releases log in through Subject.getSubject, which throws from Java 23 on.
+        self.newest_java = None if release >= (3, 4, 3) else 22
 
     def jars(self, say: Callable[[str], None]) -> Path:
         """The cached folder of jars. It appears whole or not at all."""

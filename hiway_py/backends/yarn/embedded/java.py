@@ -6,12 +6,15 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from hiway_py.backends.yarn.embedded.distribution import Distribution
 from hiway_py.errors import HiwayError
 
 
-def find_java_home(hadoop: str, oldest: int) -> Path:
+def find_java_home(hadoop: Distribution) -> Path:
     """The installation that JAVA_HOME names, or else the one of the `java` on the PATH."""
-    hint = f"install Java {oldest} or later, and put it on the PATH or name it in JAVA_HOME"
+    oldest, newest = hadoop.oldest_java, hadoop.newest_java
+    wanted = f"Java {oldest} to {newest}" if newest else f"Java {oldest} or later"
+    hint = f"install {wanted}, and put it on the PATH or name it in JAVA_HOME"
     chosen = os.environ.get("JAVA_HOME")
     java = shutil.which(f"{chosen}/bin/java" if chosen else "java")
     if java is None:
@@ -25,8 +28,8 @@ def find_java_home(hadoop: str, oldest: int) -> Path:
     release = re.search(r"java\.specification\.version = (?:1\.)?(\d+)", report)
     if home is None or release is None:
         raise HiwayError(f"{java} does not run: {report.strip()}", hint=hint)
-    if int(release[1]) < oldest:
+    if int(release[1]) < oldest or (newest and int(release[1]) > newest):
         raise HiwayError(
-            f"Hadoop {hadoop} needs Java {oldest}, but {java} is Java {release[1]}", hint=hint
+            f"Hadoop {hadoop.version} needs {wanted}, but {java} is Java {release[1]}", hint=hint
         )
     return Path(home[1])
