@@ -4,15 +4,8 @@ from collections.abc import Sequence
 
 from hiway_provenance.values import Function, Plain, Port
 from hiway_py.worker.bindings.base import Call
-from hiway_py.worker.bindings.literals import (
-    LiteralBinding,
-    as_octal_bytes,
-    escape_table,
-    pieces,
-)
+from hiway_py.worker.bindings.literals import LiteralBinding, as_octal_bytes, escape_table
 from hiway_py.worker.bindings.reply import END_IN_OCTAL, read_reply
-
-_LONGEST_LITERAL = 500  # In characters, of up to 12 bytes once escaped; mawk takes 8,192 bytes.
 
 # Awk would take a name like `a=b` for an assignment, and `-` for standard input.
 _OPEN_INPUT = '  ARGC = 2; ARGV[1] = ({0} ~ /=|^-$/ ? "./" : "") {0}\n'
@@ -37,6 +30,8 @@ class Awk(LiteralBinding):
         rand return sin split sprintf sqrt srand sub substr system tolower toupper while
     """
     escapes = escape_table(as_octal_bytes)
+    longest_literal = 500  # mawk takes 8,192 bytes, and an escaped character up to 12.
+    concatenation_form = "({} {})"
     false_and_true = ("0", "1")
 
     def command(self, interpreter: Sequence[str], call: Call) -> list[str]:
@@ -55,12 +50,6 @@ class Awk(LiteralBinding):
 
     def outputs(self, call: Call, reply: bytes) -> dict[str, Plain]:
         return {"result": self.stdout_file(call), **read_reply(_variables(call.function), reply)}
-
-    def quote(self, text: str) -> str:
-        parts = list(map(super().quote, pieces(text, _LONGEST_LITERAL)))
-        while len(parts) > 1:  # Joined in pairs, since a chain would copy in quadratic time.
-            parts = [f"({' '.join(parts[i : i + 2])})" for i in range(0, len(parts), 2)]
-        return parts[0]
 
     def assignment(self, port: Port, value: Plain) -> str:
         if not isinstance(value, list):

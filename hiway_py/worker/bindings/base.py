@@ -7,6 +7,9 @@ from typing import ClassVar, NamedTuple
 from hiway_provenance.values import Function, Plain
 from hiway_py.worker.bindings.reply import read_reply
 
+# Goes before an interpreter that takes the encoding of file names from the locale and nowhere else.
+IN_UTF8_LOCALE = ("env", "LC_ALL=C.UTF-8")
+
 
 class Call(NamedTuple):
     """A function with its arguments. Both paths are absolute and outside the sandbox."""

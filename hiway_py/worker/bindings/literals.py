@@ -29,11 +29,6 @@ def as_code_point(character: str) -> str:
     return f"\\u{ord(character):04x}"
 
 
-def pieces(text: str, size: int) -> list[str]:
-    """For languages that limit the length of a literal."""
-    return [text[start : start + size] for start in range(0, len(text), size)] or [""]
-
-
 class LiteralBinding(Binding):
     """The names in a signature start with a letter, so a script's own start with `_`."""
 
@@ -42,6 +37,8 @@ class LiteralBinding(Binding):
     reserved_pattern: ClassVar[str] = ""  # Alternatives, with white space between them.
     holds_nul: ClassVar[bool] = True
     escapes: ClassVar[dict[int, str]]
+    longest_literal: ClassVar[int | None] = None  # In characters, before they are escaped.
+    concatenation_form: ClassVar[str]
     false_and_true: ClassVar[tuple[str, str]] = ("false", "true")
     list_form: ClassVar[str] = "[{}]"
     list_separator: ClassVar[str] = ", "
@@ -77,7 +74,12 @@ class LiteralBinding(Binding):
         return self.list_form.format(self.list_separator.join(map(self.literal, value)))
 
     def quote(self, text: str) -> str:
-        return f'"{text.translate(self.escapes)}"'
+        if self.longest_literal is None or len(text) <= self.longest_literal:
+            return f'"{text.translate(self.escapes)}"'
+        middle = (
+            len(text) // 2
+        )  # Halves, since a chain of pieces would be copied in quadratic time.
+        return self.concatenation_form.format(self.quote(text[:middle]), self.quote(text[middle:]))
 
     def shape(self, port: Port) -> str:
         """The arguments that tell a script's own code if an output is a Bool, and if a list."""

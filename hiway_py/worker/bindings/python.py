@@ -15,8 +15,7 @@ import os as _os, sys as _sys
 _sys.path.insert(0, _os.getcwd())
 """
 
-_EPILOGUE = f"""
-
+_REPORTER = f"""\
 def _hiway_fields(name, is_bool, is_list):
     from builtins import globals, hasattr, len, str
     if name not in globals():
@@ -28,12 +27,10 @@ def _hiway_fields(name, is_bool, is_list):
     return [str(len(items))] + [("true" if v else "false") if is_bool else str(v) for v in items]
 
 def _hiway_reply(path, *outputs):
-    from builtins import open
+    from io import open
     fields = [f.encode("utf-8", "surrogatepass") for o in outputs for f in _hiway_fields(*o)]
     with open(path, "wb") as reply:
         reply.write(b"{END_IN_OCTAL}".join(fields + [b""]))
-
-if __name__ == "__main__":
 """
 
 _FIRST_STATEMENT = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
@@ -62,11 +59,13 @@ class Python(LiteralBinding):
         # Taking the indentation off would change string literals of several lines.
         first = _FIRST_STATEMENT.search(body)
         block = "if True:\n" if first and first[1] else ""
+        epilogue = self.epilogue(function, reply_path)
+        return f"{future_imports}{_PRELUDE}{assignments}{block}{body}\n\n{epilogue}"
+
+    def epilogue(self, function: Function, reply_path: str) -> str:
+        """Reports the globals, except in a process that `multiprocessing` has spawned."""
         outputs = "".join(f", ({port.name!r}, {self.shape(port)})" for port in function.outputs)
-        return (
-            f"{future_imports}{_PRELUDE}{assignments}{block}{body}{_EPILOGUE}"
-            f"    _hiway_reply({reply_path}{outputs})\n"
-        )
+        return f'{_REPORTER}\nif __name__ == "__main__":\n    _hiway_reply({reply_path}{outputs})\n'
 
 
 def _lift_future_imports(body: str) -> tuple[str, str]:
