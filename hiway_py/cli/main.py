@@ -1,23 +1,52 @@
-"""The `hiway` command."""
+"""The command group, and the one place where errors become messages and exit statuses."""
 
+import pkgutil
 import sys
 
 import click
 
-from hiway_py.errors import HiwayError
+import hiway_py
+
+# Each command's module is imported when the command is used.
+_COMMANDS = {
+    "run": "running:run",
+    "check": "running:check",
+    "attach": "running:attach",
+    "status": "inspecting:status",
+    "logs": "inspecting:logs",
+    "kill": "inspecting:kill",
+    "cluster": "cluster:cluster",
+}
 
 
-@click.group()
-def hiway() -> None:
-    """Run scientific workflows on this machine or on Hadoop YARN."""
+class _Hiway(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = pkgutil.resolve_name(f"hiway_py.cli.{_COMMANDS[cmd_name]}")
+        return command
+
+    def invoke(self, ctx: click.Context) -> None:
+        from hiway_py.errors import HiwayError, describe
+
+        try:
+            super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except BrokenPipeError:
+            raise
+        except HiwayError as error:
+            click.echo(error.report(), err=True)
+            sys.exit(error.exit_status)
+        except OSError as error:
+            click.echo(f"error: {describe(error)}", err=True)
+            sys.exit(2)
 
 
+@click.group(cls=_Hiway, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(hiway_py.__version__, prog_name="hiway")
 def main() -> None:
-    from hiway_py.cli.cluster import cluster
-
-    hiway.add_command(cluster)
-    try:
-        hiway()
-    except HiwayError as error:
-        click.echo(f"error: {error}", err=True)
-        sys.exit(error.exit_status)
+    """Run scientific workflows on this machine or on Hadoop YARN."""

@@ -1,0 +1,1 @@
+"""Where files and journals are kept: a local folder, or HDFS."""

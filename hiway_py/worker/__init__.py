@@ -1,0 +1,1 @@
+"""Workers: long-lived processes that run tasks in sandboxes."""

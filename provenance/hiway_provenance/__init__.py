@@ -1,0 +1,1 @@
+"""The records of runs, and what can be learned from them."""

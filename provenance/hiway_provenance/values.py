@@ -14,7 +14,7 @@ class Port(Struct, frozen=True, omit_defaults=True):
     is_list: bool = False
 
 
-class Function(Struct, frozen=True):
+class Function(Struct, frozen=True, cache_hash=True):
     """A black box: the type of a task."""
 
     name: str

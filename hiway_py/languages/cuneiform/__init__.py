@@ -1,0 +1,1 @@
+"""The Cuneiform 3 language."""

@@ -1,0 +1,3 @@
+from hiway_py.cli.main import main
+
+main(prog_name="hiway")

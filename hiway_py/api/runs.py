@@ -1,0 +1,131 @@
+"""Following a run, stopping it, and getting its results."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import msgspec
+
+from hiway_provenance.records import AnyRecord, RunEnded, RunStarted
+from hiway_provenance.summary import Summary
+from hiway_py import protocol
+from hiway_py.backends.base import Handle
+from hiway_py.errors import HiwayError, describe
+from hiway_py.storage.results import deliver
+
+_QUICKEST_POLL_S, _SLOWEST_POLL_S = 0.05, 2.0
+_ANSWER_S = 30.0
+_STOP_S = 3.0
+
+
+@dataclass(frozen=True)
+class Result:
+    summary: Summary
+    values: list[Any]  # One for each query, None if it failed. A file is a `pathlib.Path`.
+    out: str | None  # The folder with the files, if there are any.
+
+
+class Run:
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self._folder = handle.folder
+        self._final: Summary | None = None
+        self.id = handle.folder.run
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._handle.close()
+
+    @cached_property
+    def started(self) -> RunStarted:
+        return self._folder.started()
+
+    def records(self) -> Iterator[AnyRecord]:
+        """The journal so far."""
+        return self._folder.records()
+
+    def status(self) -> Summary:
+        return self._final or next(self._updates())
+
+    def wait(self, on_update: Callable[[Summary], None] = lambda _: None) -> Summary:
+        """Follow the run to its end."""
+        for summary in () if self._final else self._updates():
+            on_update(summary)
+        assert self._final is not None
+        return self._final
+
+    def result(self, out: str | os.PathLike[str] | None = None) -> Result:
+        """Wait, then deliver the files of the answers to `out`, or to where `submit` was told."""
+        summary, queries = self.wait(), self.started.workflow.queries
+        out = os.path.abspath(out or self.started.out)
+        try:
+            answers = deliver(self._folder.store, summary.answers, queries > 1, out)
+        except (OSError, HiwayError) as error:
+            hint = f"the results are kept; fetch them with `hiway attach {self.id} --out FOLDER`"
+            raise HiwayError(f"cannot deliver the results: {describe(error)}", hint=hint) from None
+        finally:
+            self._handle.clean_up()
+        values: list[Any] = [None] * queries
+        for answer, value in zip(summary.answers, answers, strict=True):
+            values[answer.query] = value
+        return Result(summary, values, out if any(a.files for a in summary.answers) else None)
+
+    def cancel(self) -> Summary:
+        """Stop the run, and wait until it has let go of everything."""
+        if self._final is None:
+            for _ in self._from_master(_STOP_S, protocol.Stop()):
+                pass
+        if self._final is None and (summary := self._folder.summary()).status == "running":
+            self._handle.kill()
+            summary = self._close(RunEnded("interrupted"))
+        self._final = self._final or summary
+        self._handle.clean_up()
+        return self._final
+
+    def _updates(self) -> Iterator[Summary]:
+        pause = _QUICKEST_POLL_S
+        while self._final is None:
+            yield from self._from_master(_ANSWER_S)
+            if self._final is None:
+                yield self._from_journal()
+            if self._final is None:
+                time.sleep(pause)
+                pause = min(pause * 1.05, _SLOWEST_POLL_S)
+
+    def _from_master(self, timeout: float, *requests: protocol.Message) -> Iterator[Summary]:
+        channel = self._handle.connect()
+        if channel is None:
+            return
+        with channel.socket, suppress(OSError):
+            channel.socket.settimeout(timeout)
+            for request in (protocol.Watch(), *requests):
+                channel.send(request)
+            for message in channel:
+                assert isinstance(message, protocol.Progress)
+                if message.summary.status != "running":
+                    self._final = message.summary
+                yield message.summary
+                if self._final:
+                    return
+
+    def _from_journal(self) -> Summary:
+        summary = self._folder.summary()
+        if summary.status == "running":
+            outcome, reason = self._handle.condition()
+            if outcome is None:
+                return msgspec.structs.replace(summary, waiting=reason or summary.waiting)
+            summary = self._close(RunEnded(outcome, reason))
+            self._handle.clean_up()
+        self._final = summary
+        return summary
+
+    def _close(self, ended: RunEnded) -> Summary:
+        if self._folder.summary().status == "running":  # The master may have got there first.
+            self._folder.close(ended)
+        return self._folder.summary()

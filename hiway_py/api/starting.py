@@ -1,0 +1,77 @@
+"""Checking and starting workflows."""
+
+import getpass
+import os
+import platform
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+import hiway_py
+from hiway_provenance.records import RunStarted
+from hiway_py import languages
+from hiway_py.api.runs import Run
+from hiway_py.backends.base import Handle
+from hiway_py.config import Settings, to_data
+from hiway_py.config_files import load_settings
+from hiway_py.errors import HiwayError
+from hiway_py.master.plugins import find_scheduler
+from hiway_py.storage.paths import is_hdfs
+from hiway_py.storage.run_folder import new_run_id
+
+PathLike = str | os.PathLike[str]
+
+
+def check(workflow: PathLike, parameters: Mapping[str, Any] | None = None) -> None:
+    """Parse and check a workflow; run nothing. Raises HiwayError."""
+    languages.load(os.fspath(workflow), parameters or {}, os.getcwd())
+
+
+def submit(
+    workflow: PathLike,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    settings: Settings | None = None,
+    data_dir: PathLike = ".",
+    out: PathLike | None = None,
+    detach: bool = False,
+) -> Run:
+    """Start a run. Unless it is detached or on YARN, it ends when this process does."""
+    settings = settings or load_settings()
+    data_dir = os.fspath(data_dir)
+    data_dir = data_dir if is_hdfs(data_dir) else os.path.abspath(data_dir)
+    definition, evaluation = languages.load(os.fspath(workflow), parameters or {}, data_dir)
+    run = new_run_id()
+    started = RunStarted(
+        run=run,
+        user=getpass.getuser(),
+        host=socket.gethostname(),
+        backend=settings.on,
+        workflow=definition,
+        settings=to_data(settings),
+        scheduler=find_scheduler(settings.scheduler),
+        versions={"hiway": hiway_py.__version__, "python": platform.python_version()},
+        out=_result_folder(os.path.join("hiway-results", run) if out is None else os.fspath(out)),
+    )
+    handle: Handle
+    if settings.on == "yarn":
+        from hiway_py.backends.yarn import client as yarn
+
+        handle = yarn.start(started, evaluation, settings)
+    else:
+        from hiway_py.backends.local import client as local
+
+        handle = local.start(started, evaluation, settings, detach=detach)
+    return Run(handle)
+
+
+def _result_folder(out: str) -> str:
+    """Find out now, not after the run, that results could not go there."""
+    if is_hdfs(out):
+        raise HiwayError(f"--out {out}: results can only be delivered to a local folder")
+    existing = out = os.path.abspath(out)
+    while not os.path.lexists(existing):
+        existing = os.path.dirname(existing)
+    if not os.path.isdir(existing) or not os.access(existing, os.W_OK):
+        raise HiwayError(f"--out {out}: {existing} is not a folder that you can write to")
+    return out

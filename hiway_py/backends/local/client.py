@@ -1,0 +1,99 @@
+"""Starting and finding runs on this machine."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+
+import msgspec
+
+from hiway_provenance.records import MasterStarted, RunStarted
+from hiway_py import protocol
+from hiway_py.backends.base import Condition, Handle
+from hiway_py.config import Settings
+from hiway_py.errors import HiwayError
+from hiway_py.storage.mounts import Mounts
+from hiway_py.storage.paths import is_hdfs
+from hiway_py.storage.run_folder import RunFolder
+from hiway_py.storage.store import Store
+from hiway_py.task import Workflow
+
+_WIND_DOWN_S = 10.0
+
+
+def open_store(settings: Settings) -> Store:
+    if is_hdfs(settings.store):
+        raise HiwayError("`store` must be a local folder", hint="the store in HDFS is `yarn.store`")
+    return Store(os.path.abspath(os.path.expanduser(settings.store)), Mounts())
+
+
+def start(
+    started: RunStarted, workflow: Workflow, settings: Settings, *, detach: bool
+) -> "LocalHandle":
+    from hiway_py.backends.local import master
+
+    store = open_store(settings)
+    if any(map(is_hdfs, workflow.inputs())):
+        from hiway_py.backends.yarn.site import find_site
+
+        store.mounts.access = find_site().hdfs_access()
+    store.create()
+    # Not under TMPDIR or the store: a socket's whole path must fit in about 100 bytes.
+    address = os.path.join(tempfile.mkdtemp(prefix="hiway-", dir="/tmp"), "master")
+    listener = socket.create_server(address, family=socket.AF_UNIX)
+    folder = RunFolder(store, started.run)
+    folder.client_segment().record([started, MasterStarted(address)])
+    if not detach:
+        arguments = (folder, [started], workflow, listener)
+        thread = threading.Thread(target=master.serve, args=arguments, name="master", daemon=True)
+        thread.start()
+        return LocalHandle(folder, thread)
+    access = msgspec.json.encode(store.mounts.access).decode()
+    command = [sys.executable, "-P", "-m", master.__name__, str(listener.fileno())]
+    with listener, open(f"{folder.location}/master.log", "wb") as log:
+        process = subprocess.Popen(
+            [*command, store.root, started.run, access],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+        )
+    threading.Thread(target=process.wait, daemon=True).start()
+    return LocalHandle(folder)
+
+
+class LocalHandle(Handle):
+    def __init__(self, folder: RunFolder, thread: threading.Thread | None = None) -> None:
+        super().__init__(folder)
+        self._thread = thread
+
+    def connect(self) -> protocol.Channel | None:
+        with suppress(OSError):
+            if address := self.folder.master_address():
+                return protocol.connect(address, None, timeout=5)
+        return None
+
+    def condition(self) -> Condition:
+        if (host := self.folder.started().host) != socket.gethostname():
+            return Condition(None, f"it was started on {host}; only there can its master be asked")
+        if channel := self.connect():
+            channel.socket.close()
+            return Condition(None)
+        return Condition("interrupted", "its process was killed, or the machine went down")
+
+    def kill(self) -> None:
+        if self._thread is None and self.condition().outcome is None:
+            host = self.folder.started().host
+            raise HiwayError(f"the master of {self.folder.run} on {host} does not answer")
+
+    def clean_up(self) -> None:
+        if self._thread:
+            self._thread.join(_WIND_DOWN_S)
+        elif (address := self.folder.master_address()) and self.condition().outcome:
+            with suppress(OSError):
+                os.unlink(address)
+                os.rmdir(os.path.dirname(address))

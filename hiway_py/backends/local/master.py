@@ -1,0 +1,105 @@
+"""The master on this machine: in a thread of the client, or detached as a program of its own."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from hiway_provenance import records
+from hiway_py import languages
+from hiway_py.config import Settings, from_data
+from hiway_py.master import events
+from hiway_py.master.driver import Driver
+from hiway_py.storage.local import LocalFileSystem
+from hiway_py.storage.mounts import HdfsAccess, Mounts
+from hiway_py.storage.run_folder import RunFolder
+from hiway_py.storage.store import Store
+from hiway_py.task import Workflow
+from hiway_schedulers import Node
+
+
+class LocalProvider:
+    """One worker takes the whole machine."""
+
+    def __init__(self, address: str, slots: int | None, scratch: str) -> None:
+        self._address = address
+        self._scratch = scratch
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+        self._node = Node(socket.gethostname(), slots or cores, memory_mb)
+        self._watchers: list[threading.Thread] = []
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+
+    def start(self, post: Callable[[events.Event], None]) -> None:
+        self._post = post
+        post(events.Capacity(self._node._replace(name="this machine"), [self._node], True))
+
+    def request(self, request: records.WorkerRequested) -> None:
+        worker, node = request.worker, self._node
+        arguments = [self._address, str(worker), f"{self._scratch}-{worker}"]
+        try:
+            process = self._processes[worker] = subprocess.Popen(
+                [sys.executable, "-P", "-m", "hiway_py.backends.local.worker", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                start_new_session=True,  # Ctrl-C is for the client, which ends things in order.
+            )
+        except OSError as error:
+            self._post(events.Halt("failed", f"cannot start a worker: {error}"))
+            return
+        self._post(records.WorkerGranted(worker, f"process {process.pid}", *node))
+        self._watchers.append(threading.Thread(target=self._watch, args=[worker], daemon=True))
+        self._watchers[-1].start()
+
+    def release(self, worker: int) -> None:
+        if process := self._processes.get(worker):
+            process.terminate()
+            process.send_signal(signal.SIGCONT)  # In case it was lost by being stopped.
+
+    def wait(self) -> None:
+        for watcher in self._watchers:
+            watcher.join()
+
+    def _watch(self, worker: int) -> None:
+        process = self._processes[worker]
+        last_words = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+        LocalFileSystem().delete(f"{self._scratch}-{worker}")
+        self._post(events.WorkerLost(worker, last_words or f"exit status {process.returncode}"))
+
+
+def serve(
+    folder: RunFolder,
+    opening: Sequence[records.Record],
+    workflow: Workflow,
+    listener: socket.socket,
+) -> None:
+    started, address = opening[0], listener.getsockname()
+    assert isinstance(started, records.RunStarted)
+    settings = from_data(started.settings, Settings)
+    scratch = os.path.abspath(os.path.expanduser(settings.scratch)) if settings.scratch else ""
+    scratch = scratch or f"{folder.store.root}/scratch"
+    provider = LocalProvider(address, settings.slots, f"{scratch}/{folder.run}")
+    try:
+        Driver(folder, opening, workflow, provider).serve(listener, address, None)
+        provider.wait()
+    finally:
+        listener.close()
+        shutil.rmtree(os.path.dirname(address), ignore_errors=True)
+
+
+def _serve_detached(descriptor: str, root: str, run: str, access: str) -> None:
+    mounts = Mounts(msgspec.json.decode(access, type=HdfsAccess | None))
+    folder = RunFolder(Store(root, mounts), run)
+    workflow = languages.restore(folder.started().workflow)
+    serve(folder, folder.opening(), workflow, socket.socket(fileno=int(descriptor)))
+
+
+if __name__ == "__main__":
+    _serve_detached(*sys.argv[1:])

@@ -1,0 +1,30 @@
+"""The application master: the same master as on a laptop, with containers for workers."""
+
+import os
+import socket
+
+from hiway_py import languages, tls
+from hiway_py.backends.yarn.containers import ContainerProvider
+from hiway_py.backends.yarn.job import KEY_FILE, Job, staging_folder
+from hiway_py.backends.yarn.jvm import Jvm
+from hiway_py.master.driver import Driver
+from hiway_py.master.plugins import load_scheduler
+from hiway_py.storage.mounts import Mounts
+from hiway_py.storage.run_folder import RunFolder
+from hiway_py.storage.store import Store
+
+
+def serve(jvm: Jvm, job: Job) -> None:
+    host = os.environ["NM_HOST"]
+    listener = socket.create_server((host, 0))
+    address = f"{host}:{listener.getsockname()[1]}"
+    provider = ContainerProvider(jvm, job, address)
+    folder = RunFolder(Store(job.store, Mounts(job.hdfs)), job.run)
+    started = folder.started()
+    if load_scheduler(started.scheduler).needs_nodes:
+        provider.list_nodes(started.settings["yarn"]["node_label"])
+    driver = Driver(folder, folder.opening(), languages.restore(started.workflow), provider)
+    summary = driver.serve(listener, address, tls.context(KEY_FILE, server=True))
+    provider.unregister(summary)
+    folder.store.files.delete(staging_folder(job.store, job.run))
+    jvm.close()

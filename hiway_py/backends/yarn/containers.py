@@ -1,0 +1,190 @@
+"""Workers in YARN containers: AMRMClient and NMClient, on threads of their own."""
+
+import threading
+import time
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+
+from hiway_provenance.records import WorkerGranted, WorkerRequested
+from hiway_provenance.summary import Summary
+from hiway_py.backends.yarn.gateway import Gateway, Java, YarnError, java_errors
+from hiway_py.backends.yarn.job import Job, essence
+from hiway_py.backends.yarn.jvm import Jvm
+from hiway_py.background import Background
+from hiway_py.errors import HiwayError
+from hiway_py.master import events
+from hiway_schedulers import Node
+
+_QUICKEST_BEAT_S, _SLOWEST_BEAT_S = 0.01, 1.0
+_LIST_NODES_EVERY_S = 60.0
+_FINAL_STATUS = {"succeeded": "SUCCEEDED", "interrupted": "KILLED"}
+_OVERRIDES = {"yarn.client.nodemanager-connect.max-wait-ms": 30_000}
+
+# A request, a worker to release, or the end of the run.
+_Order = WorkerRequested | int | Summary
+
+
+class ContainerProvider:
+    """Registers at once, so that this overlaps with reading the workflow. A worker's number is
+    the `allocationRequestId` of its request, which ties each grant to the request it answers."""
+
+    def __init__(self, jvm: Jvm, job: Job, address: str) -> None:
+        self._jvm = jvm
+        self._job = job
+        self._address = address
+        self._orders: SimpleQueue[_Order] = SimpleQueue()
+        self._asks: dict[int, tuple[WorkerRequested, Java]] = {}
+        self._containers: dict[int, Java] = {}
+        self._workers: dict[str, int] = {}  # By container.
+        self._node_label: str | None = None
+        self._nodes_listed = -_LIST_NODES_EVERY_S
+        self._launcher = Background(8)
+        self._started = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
+        self._thread.start()
+
+    def list_nodes(self, label: str) -> None:
+        """Have `Capacity` name the nodes of this partition."""
+        self._node_label = label
+
+    def start(self, post: Callable[[events.Event], None]) -> None:
+        self._post = post
+        self._started.set()
+
+    def request(self, request: WorkerRequested) -> None:
+        self._orders.put(request)
+
+    def release(self, worker: int) -> None:
+        self._orders.put(worker)
+
+    def unregister(self, summary: Summary) -> None:
+        self._orders.put(summary)
+        self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            with java_errors("the master lost its way to the ResourceManager"):
+                self._register()
+                self._started.wait()
+                self._announce_capacity()
+                summary = self._beat_until_the_end()
+                status = _FINAL_STATUS.get(summary.status, "FAILED")
+                final = self._gateway.record("FinalApplicationStatus").valueOf(status)
+                failures = [each.failure.message for each in summary.failures[:1]]
+                message = summary.error or "".join(failures)
+                self._manager.unregisterApplicationMaster(final, message[:4000], "")
+        except HiwayError as error:
+            self._started.wait()
+            self._post(events.Halt("failed", error.message))
+
+    def _register(self) -> None:
+        gateway = self._gateway = Gateway(self._jvm, _OVERRIDES)
+        self._node_client = self._launcher.submit(self._start_node_client)
+        self._manager = gateway.started("AMRMClient")
+        host, _, port = self._address.rpartition(":")
+        reply = self._manager.registerApplicationMaster(host, int(port), "")
+        largest = reply.getMaximumResourceCapability()
+        queue = f"the queue `{reply.getQueue()}`"
+        self._largest = Node(queue, largest.getVirtualCores(), largest.getMemorySize())
+        self._queue = reply.getQueue()
+
+    def _start_node_client(self) -> tuple[Java, Java]:
+        return self._gateway.started("NMClient"), self._gateway.local_resources(self._job)
+
+    def _announce_capacity(self) -> None:
+        nodes = self._nodes() if self._node_label is not None else []
+        self._post(events.Capacity(self._largest, nodes))
+        self._nodes_listed = time.monotonic()
+
+    def _nodes(self) -> list[Node]:
+        client = self._gateway.started("YarnClient")
+        label = self._node_label or client.getQueueInfo(self._queue).getDefaultNodeLabelExpression()
+        states = self._gateway.array(self._gateway.record("NodeState"), "RUNNING")
+        nodes = {}
+        for report in client.getNodeReports(states):
+            if set(report.getNodeLabels() or ()) - {""} == ({label} if label else set()):
+                host, size = report.getNodeId().getHost(), report.getCapability()
+                nodes[host] = Node(host, size.getVirtualCores(), size.getMemorySize())
+        client.stop()
+        if not nodes:
+            raise HiwayError(f"no running node has the label `{label}`")
+        return sorted(nodes.values())
+
+    def _beat_until_the_end(self) -> Summary:
+        pause = _QUICKEST_BEAT_S
+        while True:
+            try:
+                order = self._orders.get(timeout=pause if self._asks else _SLOWEST_BEAT_S)
+                pause = _QUICKEST_BEAT_S
+                while not isinstance(order, Summary):
+                    if isinstance(order, WorkerRequested):
+                        self._ask(order)
+                    else:
+                        self._release(order)
+                    order = self._orders.get_nowait()
+                return order
+            except Empty:
+                pause = min(pause * 1.2, _SLOWEST_BEAT_S)
+            self._allocate()
+            if self._node_label is not None and (
+                time.monotonic() - self._nodes_listed > _LIST_NODES_EVERY_S
+            ):
+                self._announce_capacity()
+
+    def _ask(self, request: WorkerRequested) -> None:
+        gateway = self._gateway
+        ask = (
+            gateway.yarn("client.api.AMRMClient$ContainerRequest")
+            .newBuilder()
+            .capability(gateway.record("Resource").newInstance(request.memory_mb, request.cores))
+            .priority(gateway.record("Priority").newInstance(1))
+            .allocationRequestId(request.worker)
+        )
+        if request.node:
+            nodes = gateway.array(gateway.java_class("java.lang.String"), request.node)
+            ask = ask.nodes(nodes).relaxLocality(False)
+        self._asks[request.worker] = request, (ask := ask.build())
+        self._manager.addContainerRequest(ask)
+
+    def _release(self, worker: int) -> None:
+        if asked := self._asks.pop(worker, None):
+            self._manager.removeContainerRequest(asked[1])
+        elif (container := self._containers.pop(worker, None)) is not None:
+            self._manager.releaseAssignedContainer(container)
+
+    def _allocate(self) -> None:
+        reply = self._manager.allocate(0.0)
+        for container in reply.getAllocatedContainers():
+            self._granted(container)
+        for status in reply.getCompletedContainersStatuses():
+            worker = self._workers.pop(status.getContainerId().toString(), None)
+            if worker is not None and self._containers.pop(worker, None) is not None:
+                reason = essence(status.getDiagnostics() or "")
+                self._post(events.WorkerLost(worker, reason or f"exit {status.getExitStatus()}"))
+
+    def _granted(self, container: Java) -> None:
+        worker, identity = container.getAllocationRequestId(), container.getId()
+        name = identity.toString()
+        if name in self._workers:
+            return
+        if (asked := self._asks.pop(worker, None)) is None:  # It crossed our withdrawal.
+            self._manager.releaseAssignedContainer(identity)
+            return
+        request, ask = asked
+        self._manager.removeContainerRequest(ask)
+        self._containers[worker], self._workers[name] = identity, worker
+        host, memory_mb = container.getNodeId().getHost(), container.getResource().getMemorySize()
+        # The stock scheduler reports one core whatever was asked for.
+        self._post(WorkerGranted(worker, name, host, request.cores, memory_mb))
+        self._launcher.submit(self._launch, worker, container)
+
+    def _launch(self, worker: int, container: Java) -> None:
+        try:
+            with java_errors("its container did not start"):
+                client, resources = self._node_client.result()
+                environment = {"HADOOP_USER_NAME": self._job.hdfs.user}
+                words = ("worker", self._address, str(worker))
+                context = self._gateway.launch_context(resources, environment, *words)
+                client.startContainer(container, context)
+        except YarnError as error:
+            self._post(events.WorkerLost(worker, error.message))

@@ -1,0 +1,74 @@
+"""The JVM behind the gateway. It starts first, as it takes longest, so this imports little."""
+
+import os
+import shlex
+import subprocess
+import threading
+from collections import deque
+from typing import IO
+
+from hiway_py.errors import HiwayError
+
+# Small and quick to start. Java 8 to 21 accept all of these.
+_FLAGS = (
+    "-Xmx256m",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:CompressedClassSpaceSize=64m",
+    "-XX:ReservedCodeCacheSize=32m",
+    "-XX:-UsePerfData",
+    "-Xshare:auto",
+)
+_START_S = 120
+
+
+class Jvm:
+    """Runs py4j's server, with authentication, until this process closes it or dies."""
+
+    def __init__(self, py4j_jar: str, classpath: str, *, own_session: bool) -> None:
+        home = os.environ.get("JAVA_HOME")
+        java = os.path.join(home, "bin", "java") if home else "java"
+        options = shlex.split(os.environ.get("HADOOP_OPTS", ""))
+        properties = [option for option in options if option.startswith("-D")]
+        server = ["py4j.GatewayServer", "--die-on-broken-pipe", "--enable-auth", "0"]
+        try:
+            self._process = subprocess.Popen(
+                [java, *_FLAGS, *properties, "-cp", f"{py4j_jar}{os.pathsep}{classpath}", *server],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, "MALLOC_ARENA_MAX": "2"},
+                start_new_session=own_session,
+                text=True,
+                errors="replace",
+            )
+        except OSError as error:
+            hint = "install Java, and set JAVA_HOME or put `java` on PATH"
+            raise HiwayError(f"cannot start {java}: {error.strerror}", hint=hint) from None
+        self._endpoint: tuple[int, str] | None = None
+        self._settled = threading.Event()
+        self._log: deque[str] = deque(maxlen=20)
+        threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
+
+    def endpoint(self) -> tuple[int, str]:
+        """The gateway's port and token."""
+        self._settled.wait(_START_S)
+        if self._endpoint is None:
+            raise HiwayError(f"Java did not start:\n{''.join(self._log).strip()}")
+        return self._endpoint
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+
+    def _read(self, output: IO[str]) -> None:
+        with output:
+            for line in output:
+                if self._endpoint is None and line.strip().isdigit():
+                    self._endpoint = int(line), output.readline().strip()
+                    self._settled.set()
+                else:
+                    self._log.append(line)
+        self._settled.set()

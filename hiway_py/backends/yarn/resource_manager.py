@@ -1,0 +1,115 @@
+"""The client's dealings with the ResourceManager, through YarnClient."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from py4j.java_gateway import find_jar_path
+
+from hiway_py.backends.yarn.gateway import Gateway, Java, YarnError, java_errors
+from hiway_py.backends.yarn.job import Job
+from hiway_py.backends.yarn.jvm import Jvm
+from hiway_py.backends.yarn.site import Site
+from hiway_py.config import Yarn
+from hiway_py.errors import HiwayError, did_you_mean
+
+# Hadoop's own patience is 15 minutes.
+_OVERRIDES = {
+    "yarn.resourcemanager.connect.max-wait.ms": 2000,
+    "yarn.resourcemanager.connect.retry-interval.ms": 500,
+    "yarn.client.failover-max-attempts": 6,
+    "ipc.client.connect.max.retries": 0,
+    "ipc.client.connect.max.retries.on.timeouts": 0,
+    "ipc.client.connect.timeout": 2000,
+    "ipc.client.rpc-timeout.ms": 10_000,
+    "yarn.client.application-client-protocol.poll-interval-ms": 10,
+}
+
+
+class ApplicationReport(NamedTuple):
+    state: str
+    final_status: str
+    diagnostics: str
+
+
+class ResourceManager:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self.py4j_jar: str = find_jar_path()
+        # In a session of its own it survives Ctrl-C, which is when it must kill the application.
+        self._jvm = Jvm(self.py4j_jar, site.classpath, own_session=True)
+
+    def close(self) -> None:
+        if "_gateway" in vars(self):
+            self._gateway.close()
+        self._jvm.close()
+
+    @cached_property
+    def _gateway(self) -> Gateway:
+        return Gateway(self._jvm, _OVERRIDES)
+
+    @cached_property
+    def _client(self) -> Java:
+        return self._gateway.started("YarnClient")
+
+    def prepare(self, settings: Yarn, name: str) -> str:
+        """Check all that can be checked, and return the id that the application will have."""
+        gateway = self._gateway
+        address = gateway.configuration.get("yarn.resourcemanager.address")
+        try:
+            with java_errors(f"cannot reach the ResourceManager at {address}"):
+                application = self._client.createApplication()
+        except YarnError as error:
+            error.hint = f"is it running, and is {self._site.folder} this cluster's configuration?"
+            raise
+        with java_errors("cannot prepare the application"):
+            context = self._context = application.getApplicationSubmissionContext()
+            context.setApplicationName(name)
+            context.setApplicationType("HIWAY")
+            context.setMaxAppAttempts(1)
+            context.setResource(
+                gateway.record("Resource").newInstance(int(settings.master_memory), 1)
+            )
+            if settings.queue:
+                self._check_queue(settings.queue)
+                context.setQueue(settings.queue)
+            if settings.node_label:
+                context.setNodeLabelExpression(settings.node_label)
+            return str(context.getApplicationId().toString())
+
+    def submit(self, job: Job) -> None:
+        gateway = self._gateway
+        with java_errors("YARN refused the application"):
+            defaults = gateway.yarn("conf.YarnConfiguration")
+            entries = list(gateway.configuration.getTrimmedStrings("yarn.application.classpath"))
+            entries = entries or list(defaults.DEFAULT_YARN_CROSS_PLATFORM_APPLICATION_CLASSPATH)
+            classpath = "<CPS>".join(["{{HADOOP_CONF_DIR}}", *entries])
+            environment = {"CLASSPATH": classpath, "HADOOP_USER_NAME": job.hdfs.user}
+            resources = gateway.local_resources(job)
+            launch = gateway.launch_context(resources, environment, "master", job.to_word())
+            self._context.setAMContainerSpec(launch)
+            self._client.submitApplication(self._context)
+
+    def report(self, application: str) -> ApplicationReport:
+        with java_errors("cannot reach the ResourceManager"):
+            report = self._client.getApplicationReport(self._id(application))
+            return ApplicationReport(
+                report.getYarnApplicationState().name(),
+                report.getFinalApplicationStatus().name(),
+                report.getDiagnostics() or "",
+            )
+
+    def kill(self, application: str) -> None:
+        with java_errors(f"cannot kill {application}"):
+            self._client.killApplication(self._id(application))
+
+    def _id(self, application: str) -> Java:
+        return self._gateway.record("ApplicationId").fromString(application)
+
+    def _check_queue(self, queue: str) -> None:
+        known = {each.getQueueName().removeprefix("root.") for each in self._client.getAllQueues()}
+        *parents, leaf = queue.removeprefix("root.").split(".")
+        leaves = {name.rpartition(".")[2] for name in known}
+        # Below a queue that exists, YARN may create one on demand. That is left to it.
+        if leaf not in leaves and not (parents and parents[-1] in leaves):
+            hint = did_you_mean(queue, known) or f"the queues are {', '.join(sorted(known))}"
+            raise HiwayError(f"the cluster has no queue `{queue}` (`yarn.queue`)", hint=hint)

@@ -1,0 +1,53 @@
+"""Options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from hiway_py import api
+
+Decorated = Callable[..., Any]
+
+BACKENDS = click.Choice(["local", "yarn"], case_sensitive=False)
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    values = {}
+    for assignment in given:
+        name, equals, value = assignment.partition("=")
+        if not equals or not name.strip():
+            raise click.BadParameter(f"`{assignment}` is not of the form NAME=VALUE")
+        values[name.strip()] = value
+    return values
+
+
+config = click.option("--config", metavar="FILE", help="Settings that override ./hiway.toml.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+parameters = click.option(
+    "--set",
+    "parameters",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_assignments,
+    help="Replace a top-level `let`. Lists and records are JSON or Cuneiform.",
+)
+
+
+def with_run(command: Decorated) -> Decorated:
+    """Give the command the run that its RUN argument names."""
+
+    @click.argument("name", metavar="RUN")
+    @click.option("--on", type=BACKENDS, help="Look only for runs of this backend.")
+    @config
+    @functools.wraps(command)
+    def find(name: str, on: str | None, config: str | None, **others: Any) -> None:
+        with api.find_run(name, api.load_settings(config), on, say) as run:
+            command(run, **others)
+
+    return find

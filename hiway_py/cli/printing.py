@@ -1,0 +1,107 @@
+"""Results, failures and summaries as text."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import msgspec
+
+from hiway_provenance.records import Failure, Source
+from hiway_provenance.summary import Counts, Summary
+from hiway_py import api
+from hiway_py.errors import excerpt
+from hiway_py.languages.cuneiform.printer import render
+
+_LOG_LINES, _SCRIPT_LINES, _LINE_WIDTH = 30, 200, 500
+
+
+def to_json(data: object) -> str:
+    return msgspec.json.encode(data, enc_hook=lambda path: {"file": str(path)}).decode()
+
+
+def run_as_data(run: str, status: str, tasks: Counts | None, values: list[Any]) -> dict[str, Any]:
+    tasks = tasks or Counts()
+    counts = {"ran": tasks.ran, "reused": tasks.reused, "failed": tasks.failed}
+    return {"run": run, "status": status, "tasks": counts, "results": values}
+
+
+def print_result(result: api.Result, as_json: bool) -> None:
+    summary = result.summary
+    if as_json:
+        click.echo(to_json(run_as_data(summary.run, summary.status, summary.tasks, result.values)))
+        return
+    for answer in sorted(summary.answers, key=lambda answer: answer.query):
+        click.echo(render(result.values[answer.query], answer.type), color=True)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{max(seconds, 0):.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def progress_line(summary: Summary) -> str:
+    tasks = summary.tasks
+    failed = f", {tasks.failed:,} failed" if tasks.failed else ""
+    return (
+        f"{tasks.ran + tasks.reused:,} done, {tasks.running:,} running, {tasks.waiting:,} waiting"
+        f"{failed}; {counted(len(summary.workers), 'worker')}"
+    )
+
+
+def closing_line(summary: Summary) -> str:
+    tasks = summary.tasks
+    verb = "was interrupted" if summary.status == "interrupted" else summary.status
+    others = [
+        f", {n:,} {what}" for n, what in ((tasks.reused, "reused"), (tasks.failed, "failed")) if n
+    ]
+    line = (
+        f"Run {summary.run} {verb} after {duration(summary.updated - summary.started)}:"
+        f" {counted(tasks.ran, 'task')} ran{''.join(others)}"
+    )
+    return f"error: {summary.error}\n{line}" if summary.error else line
+
+
+def failure_report(failure: Failure, sources: Sequence[Source]) -> str:
+    place, report = failure.place, failure.report
+    lines = [f"{place}: error: {failure.message}" if place else f"error: {failure.message}"]
+    lines += [excerpt(source, place) for source in sources if place and source.path == place.path]
+    if failure.node:
+        lines.append(f"node: {failure.node}")
+    if report and report.script:
+        numbered = [f"{n:>5} | {line}" for n, line in enumerate(report.script.split("\n"), 1)]
+        if len(numbered) > _SCRIPT_LINES:
+            numbered[_SCRIPT_LINES // 4 : -_SCRIPT_LINES * 3 // 4] = ["      | [...]"]
+        lines += ["script:", *(line[:_LINE_WIDTH] for line in numbered)]
+    if report and report.log:
+        log = report.log.splitlines()
+        lines.append("end of its output:" if len(log) > _LOG_LINES else "output:")
+        lines += [f"      | {line[-_LINE_WIDTH:]}" for line in log[-_LOG_LINES:]]
+    if failure.hint:
+        lines.append(f"hint: {failure.hint}")
+    return harmless("\n".join(lines))
+
+
+def harmless(text: str) -> str:
+    """What a task printed must not steer the user's terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", re.sub(r"\x1b\[[0-9;]*m", "", text))
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """The first row is the header. Numbers are aligned to the right."""
+    cells = [[f"{c:,}" if isinstance(c, int | float) else str(c) for c in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    right = [isinstance(cell, int | float) for cell in rows[-1]]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if number else cell.ljust(width)
+            for cell, width, number in zip(row, widths, right, strict=True)
+        ).rstrip()
+        for row in cells
+    )

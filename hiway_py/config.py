@@ -1,0 +1,135 @@
+"""The settings. `config_files` reads them; conf/hiway.toml explains each."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+Positive = Annotated[int, Meta(ge=1)]
+Command = Annotated[str, Meta(pattern=r"\S")]
+
+T = TypeVar("T")
+
+
+class Megabytes(int):
+    """A size, written "512 MB" or "4 GB". As in Hadoop, 1 GB is 1024 MB."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        units = {"m": 1, "g": 1024, "t": 1024**2}
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) *([mgt])(?:i?b)?", str(value).strip().lower())
+        if match is None:
+            raise ValueError('expected a size with its unit, such as "512 MB" or "4 GB"')
+        return cls(round(float(match[1]) * units[match[2]]))
+
+
+class Seconds(float):
+    """A duration, written "30 s", "5 min", "2 h" or "1 d", or as a number of seconds."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        units = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) *(|s|m|min|h|d)", str(value).strip().lower())
+        if match is None:
+            raise ValueError('expected a duration, such as "30 s", "5 min" or "2 h"')
+        return cls(float(match[1]) * units[match[2]])
+
+
+class Section(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class TaskTable(Section):
+    """One `[tasks.NAME]` table. What it leaves out comes from other matching tables."""
+
+    cores: Positive | None = None
+    memory: Megabytes | None = None
+    retries: Annotated[int, Meta(ge=0)] | None = None
+    env: dict[Annotated[str, Meta(pattern=r"^[^=\x00]+$")], str] = {}
+
+
+class TaskSettings(Struct):
+    """The settings in force for one function."""
+
+    cores: int = 1
+    memory: int = 0  # Not stated: the task shares its worker's memory.
+    retries: int = 1
+    env: dict[str, str] = {}
+
+
+class Interpreters(Section):
+    awk: Command = "awk"
+    bash: Command = "bash"
+    elixir: Command = "elixir"
+    erlang: Command = "escript"
+    gnuplot: Command = "gnuplot"
+    java: Command = "java"
+    javascript: Command = "node"
+    matlab: Command = "matlab"
+    octave: Command = "octave"
+    perl: Command = "perl"
+    python: Command = "python3"
+    r: Command = "Rscript --vanilla"
+    racket: Command = "racket"
+    wal: Command = "wal"
+
+
+class SchedulerChoice(Section):
+    name: str = "greedy"
+    options: dict[str, dict[str, Any]] = {}  # By scheduler, so that swapping stays one line.
+
+
+class Workers(Section):
+    cores: Positive = 4
+    memory_per_core: Megabytes = Megabytes(1024)
+    idle_timeout: Seconds = Seconds(10)
+    placement_timeout: Seconds = Seconds(30)
+
+
+class Yarn(Section):
+    queue: str = ""
+    name: str = ""
+    node_label: str = ""
+    store: str = ".hiway"
+    master_memory: Megabytes = Megabytes(1024)
+    python: str = ""
+    python_archive: str = ""
+
+
+class Settings(Section):
+    on: Literal["local", "yarn"] = "local"
+    slots: Positive | None = None
+    store: str = ".hiway"
+    scratch: str = ""
+    scheduler: SchedulerChoice = field(default_factory=SchedulerChoice)
+    tasks: dict[str, TaskTable] = {}
+    interpreters: Interpreters = field(default_factory=Interpreters)
+    workers: Workers = field(default_factory=Workers)
+    yarn: Yarn = field(default_factory=Yarn)
+
+    def for_task(self, name: str) -> TaskSettings:
+        """Patterns apply in the order written, and the function's own name last."""
+        patterns = [each for each in self.tasks if each != name and fnmatchcase(name, each)]
+        merged = TaskSettings()
+        for table in filter(None, map(self.tasks.get, [*patterns, name])):
+            for key, value in msgspec.structs.asdict(table).items():
+                if value is not None:
+                    setattr(merged, key, merged.env | value if key == "env" else value)
+        return merged
+
+
+def from_data(data: object, kind: type[T]) -> T:
+    """Raises msgspec.ValidationError."""
+    return msgspec.convert(data, kind, dec_hook=lambda unit, value: unit.parse(value))
+
+
+def to_data(settings: Struct) -> dict[str, Any]:
+    """As a settings file would hold them."""
+
+    def spell(value: Megabytes | Seconds) -> str:
+        return f"{value} MB" if isinstance(value, Megabytes) else f"{round(value, 3):.15g} s"
+
+    data: dict[str, Any] = msgspec.to_builtins(settings, enc_hook=spell)
+    return data

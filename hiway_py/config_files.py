@@ -1,0 +1,103 @@
+"""Settings from their sources: the user's file, ./hiway.toml, a named file, then overrides."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+import msgspec.inspect
+
+from hiway_provenance.records import Place, Source
+from hiway_py.config import Settings, from_data
+from hiway_py.errors import HiwayError, SourceError, did_you_mean
+from hiway_py.text import read_source
+
+T = TypeVar("T")
+
+
+def load_settings(file: str | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+    config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    usual = [os.path.join(config_home, "hiway", "hiway.toml"), "hiway.toml"]
+    merged: dict[str, Any] = {}
+    for path in [*filter(os.path.exists, usual), *filter(None, [file])]:
+        source = read_source(path)
+        merged = _merge(merged, _checked(_parse(source), source))
+    return from_data(_merge(merged, _checked(dict(overrides or {}), None)), Settings)
+
+
+def validate(data: Mapping[str, Any], kind: type[T], table: str, source: Source | None = None) -> T:
+    """Convert, or explain in the user's terms what does not fit. `table` prefixes the keys."""
+    try:
+        return from_data(data, kind)
+    except msgspec.ValidationError as error:
+        keys, message, hint = _first_fault(data, kind) or ([], str(error), "")
+    message = message.replace("KEY", ".".join(filter(None, [table, *keys])), 1)
+    if source is None:
+        raise HiwayError(message, hint=hint)
+    raise SourceError(source, _place_of(source, keys), message, hint=hint)
+
+
+def _parse(source: Source) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(source.text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        message, _, where = str(error).partition(" (at ")
+        line, column = map(int, re.findall(r"\d+", where) or [source.text.count("\n") + 1, 1])
+        hint = 'text goes in double quotes, as in `name = "greedy"`'
+        raise SourceError(source, Place(source.path, line, column), message, hint=hint) from None
+
+
+def _checked(data: dict[str, Any], source: Source | None) -> dict[str, Any]:
+    validate(data, Settings, "", source)
+    return data
+
+
+def _merge(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(lower)
+    for key, value in upper.items():
+        below = merged.get(key)
+        merged[key] = _merge(below, value) if isinstance(below, dict) else value
+    return merged
+
+
+def _first_fault(data: object, kind: Any) -> tuple[list[str], str, str] | None:
+    """The keys that lead to what is wrong, a message in which KEY stands for them, and a hint."""
+    is_section = isinstance(kind, type) and issubclass(kind, msgspec.Struct)
+    if is_section and not isinstance(data, Mapping):
+        return [], "`KEY` must be a table", f"its settings are {', '.join(kind.__struct_fields__)}"
+    if isinstance(data, Mapping) and (is_section or getattr(kind, "__origin__", None) is dict):
+        kinds = {f.name: f.type for f in msgspec.structs.fields(kind)} if is_section else {}
+        for key, value in data.items():
+            if is_section and key not in kinds:
+                return [key], "there is no setting `KEY`", _nearest(key, kinds)
+            if fault := _first_fault(value, kinds[key] if is_section else kind.__args__[1]):
+                return [key, *fault[0]], fault[1], fault[2]
+    try:
+        from_data(data, kind)
+    except msgspec.ValidationError as error:
+        reason = str(error).replace(" | null", "")
+        choices = getattr(msgspec.inspect.type_info(kind), "values", ())
+        hint = f"choose from {', '.join(choices)}" if choices else ""
+        return [], f"bad value for `KEY`: {reason[0].lower()}{reason[1:]}", hint
+    return None
+
+
+def _nearest(key: str, kinds: Mapping[str, Any]) -> str:
+    for table, kind in kinds.items():
+        if key in getattr(kind, "__struct_fields__", ()):
+            return f"`{key}` belongs in the table [{table}]"
+    return did_you_mean(key, kinds) or f"the settings here are {', '.join(kinds) or 'none'}"
+
+
+def _place_of(source: Source, keys: list[str]) -> Place:
+    """TOML readers keep no positions, so look for each key in turn, outside comments."""
+    text = re.sub(r"(?m)^\s*#.*", lambda comment: re.sub(r".", " ", comment[0]), source.text)
+    start = end = 0
+    for key in keys:
+        if found := re.compile(rf"(?<![\w-]){re.escape(key)}(?=[\"']?\s*[].=])").search(text, end):
+            start, end = found.span()
+    line_start = text.rfind("\n", 0, start) + 1
+    return Place(source.path, text.count("\n", 0, start) + 1, start - line_start + 1, end - start)

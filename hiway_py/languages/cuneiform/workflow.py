@@ -1,0 +1,247 @@
+"""A Cuneiform program in evaluation, as the master sees it."""
+
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import Any
+
+from hiway_provenance.records import (
+    Failure,
+    InputFound,
+    InputMissing,
+    QueryAnswered,
+    QueryFailed,
+    ResultFile,
+)
+from hiway_provenance.values import File, Function, Value
+from hiway_py.languages.cuneiform.evaluator import Closure, Evaluator, Scope
+from hiway_py.languages.cuneiform.lexer import Token
+from hiway_py.languages.cuneiform.lists import Items
+from hiway_py.languages.cuneiform.machine import MAX_DEPTH, Failed, Machine, Promise, Thunk
+from hiway_py.languages.cuneiform.program import Program, Query
+from hiway_py.task import Dropped, InputWanted, News, Ready, Unfolded
+
+MAX_TASKS = 10_000_000
+
+
+class _Input(Promise):
+    """A file literal. It is only a name until a foreign call or a result needs the file."""
+
+    __slots__ = ("path", "wanted")
+
+    def __init__(self, path: str) -> None:
+        super().__init__(None)
+        self.path = path
+        self.wanted = False
+
+
+class _Completion:
+    """Waits until values hold no open promise, or one of them is broken."""
+
+    __slots__ = ("at", "finished", "needed_by", "open", "parents", "then", "values")
+
+    def __init__(
+        self,
+        values: list[Any],
+        at: Token,
+        needed_by: str,
+        then: "Callable[[_Completion, Failed | None], None]",
+    ) -> None:
+        self.values = values
+        self.at = at
+        self.needed_by = needed_by
+        self.then = then
+        self.open = 0
+        self.finished = False
+        self.parents: dict[int, None] = {}
+
+
+class CuneiformWorkflow:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._evaluator = Evaluator(self._call_foreign, self._name_input)
+        self._machine = Machine(self._evaluator.evaluate, self._too_deep)
+        self._news: list[News] = []
+        self._inputs: dict[str, _Input] = {}
+        self._task_count = 0
+        self._open_tasks: dict[int, tuple[Function, dict[str, Promise]]] = {}
+        self._open_queries = dict(enumerate(program.queries))
+        self._needed: Collection[object] | None = None  # None while no query has failed.
+        self._new_failure: Failed | None = None
+        scope: Scope = {}
+        for definition in program.definitions:
+            self._evaluator.define(definition, scope)
+        for binding, literal in program.replacements.items():
+            scope[binding] = Thunk(literal, scope)
+        for number, query in enumerate(program.queries):
+            value = self._machine.start(self._evaluator.value_of(query.expression, scope))
+            answer = partial(self._answer, number, query)
+            self._scan(_Completion([value], query.expression.at, "the result", answer), [value])
+
+    @property
+    def finished(self) -> bool:
+        return not self._open_queries
+
+    def inputs(self) -> Collection[str]:
+        mentions = self._program.reachable(self._program.queries)
+        return sorted(each for each in mentions if isinstance(each, str))
+
+    def functions(self) -> Collection[Function]:
+        return [each for each in self._program.all_mentions() if isinstance(each, Function)]
+
+    def advance(self) -> list[News]:
+        self._machine.drain()
+        if self._new_failure and self._open_queries:
+            self._drop_unneeded(self._new_failure)
+        news, self._news = self._news, []
+        return news
+
+    def task_done(self, task: int, outputs: dict[str, Value]) -> None:
+        _, promises = self._open_tasks.pop(task, (None, {}))
+        for name, promise in promises.items():
+            value: Any = outputs[name]
+            if isinstance(value, list):  # Each element remembers which task made it.
+                value = Items([Promise(task, element) for element in value])
+            self._machine.settle(promise, value)
+
+    def task_failed(self, task: int, failure: Failure) -> None:
+        self._break(task, Failed(failure))
+
+    def input_known(self, answer: InputFound | InputMissing) -> None:
+        value = answer.file if isinstance(answer, InputFound) else answer
+        self._machine.settle(self._name_input(answer.path), value)
+
+    # Foreign calls
+
+    def _name_input(self, path: str) -> Promise:
+        if path not in self._inputs:
+            self._inputs[path] = _Input(path)
+        return self._inputs[path]
+
+    def _call_foreign(self, function: Function, at: Token, values: list[Any]) -> dict[str, Promise]:
+        if self._needed is not None and function not in self._needed:
+            raise Failed(Failure("nothing needs this call", at.place))
+        if self._task_count == MAX_TASKS:
+            raise Failed(Failure(f"a run may have at most {MAX_TASKS:,} tasks", at.place))
+        self._task_count = task = self._task_count + 1
+        outputs = {port.name: Promise(task) for port in function.outputs}
+        self._open_tasks[task] = (function, outputs)
+        unfolded = Unfolded(task, function, at.place, [])
+        self._news.append(unfolded)
+        completion = _Completion(values, at, f"`{function.name}`", partial(self._ready, task))
+        unfolded.parents = self._scan(completion, values)
+        return outputs
+
+    def _ready(self, task: int, completion: _Completion, failed: Failed | None) -> None:
+        if task not in self._open_tasks:
+            return
+        if failed:
+            self._drop(task, failed)
+            return
+        ports = self._open_tasks[task][0].parameters
+        arguments = {
+            port.name: [_known(each) for each in _known(value)] if port.is_list else _known(value)
+            for port, value in zip(ports, completion.values, strict=True)
+        }
+        self._news.append(Ready(task, arguments, list(completion.parents)))
+
+    def _break(self, task: int, failed: Failed) -> None:
+        _, promises = self._open_tasks.pop(task, (None, {}))
+        for promise in promises.values():
+            self._machine.settle(promise, failed)
+
+    def _drop(self, task: int, failed: Failed) -> None:
+        self._news.append(Dropped(task))
+        self._break(task, failed)
+
+    def _drop_unneeded(self, failed: Failed) -> None:
+        """After a query has failed, spare the tasks of functions that no other query can reach."""
+        self._new_failure = None
+        self._needed = self._program.reachable(self._open_queries.values())
+        for task, (function, _) in list(self._open_tasks.items()):
+            if function not in self._needed:
+                self._drop(task, failed)
+        self._machine.drain()
+
+    # Waiting for whole values
+
+    def _scan(self, completion: _Completion, values: Iterable[Any]) -> list[int]:
+        """Wait for each open promise in the values. Returns the tasks known to come first."""
+        unvisited = [iter(values)]
+        ahead: dict[int, None] = {}
+        while unvisited and not completion.finished:
+            value = next(unvisited[-1], None)
+            if value is None:
+                unvisited.pop()
+            elif isinstance(value, Promise):
+                promise = value.last()
+                value = promise.value
+                if promise.task is not None:
+                    ahead[promise.task] = None
+                    if value is not None:
+                        completion.parents[promise.task] = None
+                if value is None:
+                    self._wait(completion, promise)
+            if isinstance(value, Items | dict):
+                unvisited.append(iter(value.values() if isinstance(value, dict) else value))
+            elif isinstance(value, Failed | InputMissing):
+                self._finish(completion, value)
+        if not completion.open and not completion.finished:
+            self._finish(completion, None)
+        return list(ahead)
+
+    def _wait(self, completion: _Completion, promise: Promise) -> None:
+        completion.open += 1
+        promise.on_settled(partial(self._settled, completion, promise))
+        if isinstance(promise, _Input) and not promise.wanted:
+            promise.wanted = True
+            self._news.append(InputWanted(promise.path))
+
+    def _settled(self, completion: _Completion, promise: Promise) -> None:
+        completion.open -= 1
+        self._scan(completion, [promise])
+
+    def _finish(self, completion: _Completion, fault: Failed | InputMissing | None) -> None:
+        completion.finished = True
+        if isinstance(fault, InputMissing):
+            message = f"{completion.needed_by} needs the input '{fault.path}', but {fault.reason}"
+            fault = Failed(Failure(message, completion.at.place, fault.hint))
+        completion.then(completion, fault)
+
+    # Queries
+
+    def _answer(
+        self, number: int, query: Query, completion: _Completion, failed: Failed | None
+    ) -> None:
+        del self._open_queries[number]
+        if failed:
+            self._new_failure = failed
+            self._news.append(QueryFailed(number, failed.failure))
+        else:
+            files: list[ResultFile] = []
+            data = _as_data(completion.values[0], [], files)
+            self._news.append(QueryAnswered(number, str(query.type), data, files))
+
+    def _too_deep(self) -> Failed:
+        call = self._evaluator.last_call
+        message = f"evaluation is nested more than {MAX_DEPTH:,} steps deep"
+        return Failed(Failure(message, call.place if call else None, "does this recursion ever end?"))
+
+
+def _known(value: Any) -> Any:
+    return value.last().value if isinstance(value, Promise) else value
+
+
+def _as_data(value: Any, position: list[str | int], files: list[ResultFile]) -> Any:
+    match value := _known(value):
+        case File():
+            files.append(ResultFile(position, value.name, value))
+            return None
+        case Items():
+            return [_as_data(each, [*position, index], files) for index, each in enumerate(value)]
+        case dict():
+            return {name: _as_data(each, [*position, name], files) for name, each in value.items()}
+        case Closure():
+            return "*close*"
+        case Function():
+            return "*lam*"
+    return value

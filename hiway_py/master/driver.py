@@ -1,0 +1,236 @@
+"""Drives the state machine in real time: messages become events, and commands are carried out."""
+
+import asyncio
+import socket
+import ssl
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Protocol, TypeVar
+
+import msgspec
+
+from hiway_provenance import records
+from hiway_provenance.records import InputFound, InputMissing, Record
+from hiway_provenance.summary import Summary, Tally
+from hiway_provenance.values import files_in
+from hiway_py import protocol
+from hiway_py.background import Background
+from hiway_py.config import Settings, from_data
+from hiway_py.master import events
+from hiway_py.master.events import Command, Event
+from hiway_py.master.keeper import Keeper
+from hiway_py.master.plugins import load_scheduler
+from hiway_py.master.server import Connection
+from hiway_py.master.state import Master
+from hiway_py.storage.intake import InputIntake
+from hiway_py.storage.run_folder import RunFolder
+from hiway_py.task import InputWanted, Workflow
+
+_TICK_S = 0.25
+# Counted in ticks, so that a master that was busy or suspended does not blame its workers.
+_MAX_SILENT_TICKS = round(6 * protocol.HEARTBEAT_S / _TICK_S)
+_FAREWELL_S, _FAREWELL_POLL_S = 5.0, 0.001
+_ORDERS = (records.WorkerRequested, records.WorkerGranted, records.WorkerEnded, records.RunEnded)
+
+T = TypeVar("T")
+
+
+class Provider(Protocol):
+    """Where workers come from. No method may block."""
+
+    def start(self, post: Callable[[Event], None]) -> None:
+        """Begin with a `Capacity` event. `post` may be called from any thread."""
+
+    def request(self, request: records.WorkerRequested) -> None: ...
+
+    def release(self, worker: int) -> None:
+        """Withdraw the request, or give the worker's resources back."""
+
+
+class Driver:
+    def __init__(
+        self, folder: RunFolder, opening: Sequence[Record], workflow: Workflow, provider: Provider
+    ) -> None:
+        started = opening[0]
+        assert isinstance(started, records.RunStarted)
+        self._folder = folder
+        self._provider = provider
+        self._data_dir = started.workflow.data_dir
+        settings = from_data(started.settings, Settings)
+        self._master = Master(workflow, settings, load_scheduler(started.scheduler))
+        languages = {function.language for function in workflow.functions()}
+        interpreters = {each: getattr(settings.interpreters, each.lower()) for each in languages}
+        store = folder.store
+        self._welcome = protocol.Welcome(folder.run, store.root, store.mounts.access, interpreters)
+        self._tally = Tally()
+        for record in opening:
+            self._tally.add(record)
+            if isinstance(record, InputFound | InputMissing):
+                workflow.input_known(record)
+        self._final: Summary | None = None
+        self._connections: set[Connection] = set()
+        self._workers: dict[int, Connection] = {}
+        self._expected: set[int] = set()
+        self._watchers: set[Connection] = set()
+        self._background = Background(4)
+        self._began = time.monotonic()
+        self._loop = asyncio.new_event_loop()
+        self._ended = asyncio.Event()
+        self._keeper = Keeper(folder, 1, lambda error: self.post(events.Halt("failed", error)))
+
+    def serve(self, listener: socket.socket, address: str, tls: ssl.SSLContext | None) -> Summary:
+        """Run to the end. When this returns, all that can be kept is durable."""
+        self._loop.set_exception_handler(self._crashed)
+        try:
+            self._loop.run_until_complete(self._serve(listener, address, tls))
+        finally:
+            self._background.close()
+            self._loop.close()
+        return self._tally.summary
+
+    def post(self, event: Event) -> None:
+        """Safe from any thread."""
+        self._soon(self._handle, event)
+
+    def _soon(self, call: Callable[[T], None], argument: T) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(call, argument)
+
+    async def _serve(
+        self, listener: socket.socket, address: str, tls: ssl.SSLContext | None
+    ) -> None:
+        connect = partial(Connection, self._connections, self._on_message, self._on_close)
+        server = await self._loop.create_server(connect, sock=listener, ssl=tls, backlog=1024)
+        self._carry_out([records.MasterStarted(address)])
+        self._provider.start(self.post)
+        self._loop.call_soon(self._tick)
+        await self._ended.wait()
+        self._keeper.close()
+        summary = self._tally.summary
+        if self._keeper.error:
+            summary.status, summary.error = "failed", self._keeper.error
+        server.close()
+        self._final = summary
+        for watcher in self._watchers:
+            self._report_progress(watcher)
+        for _ in range(round(_FAREWELL_S / _FAREWELL_POLL_S)):
+            await asyncio.sleep(_FAREWELL_POLL_S)  # Also for a connection that is being accepted.
+            if not self._connections:
+                break
+
+    def _crashed(self, _: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
+        error = context.get("exception")
+        if isinstance(error, Exception) and not isinstance(error, OSError):
+            trace = "".join(traceback.format_exception(error))
+            self._handle(events.Halt("failed", f"the master has hit a bug:\n{trace}"))
+
+    # Events
+
+    def _handle(self, event: Event) -> None:
+        self._carry_out(self._master.handle(event, time.monotonic() - self._began))
+
+    def _tick(self) -> None:
+        if self._ended.is_set():
+            return
+        self._loop.call_later(_TICK_S, self._tick)
+        for worker, connection in list(self._workers.items()):
+            connection.silent_ticks += 1
+            if connection.silent_ticks > _MAX_SILENT_TICKS:
+                self._handle(events.WorkerLost(worker, "it has stopped answering"))
+        self._handle(events.Tick())
+        for watcher in self._watchers:
+            self._report_progress(watcher)
+
+    def _report_progress(self, watcher: Connection) -> None:
+        if self._final:
+            watcher.send(protocol.Progress(self._final))
+            watcher.close()
+        elif not watcher.backlog and not self._ended.is_set():
+            so_far = msgspec.structs.replace(self._tally.summary, answers=[])
+            watcher.send(protocol.Progress(so_far))
+
+    def _on_message(self, connection: Connection, message: protocol.AnyMessage) -> None:
+        match message:
+            case protocol.Finished(attempt, report, contents):
+                if contents and not self._ended.is_set():
+                    self._keeper.add_files(files_in(report.outputs.values()), contents)
+                self._handle(events.AttemptFinished(attempt, report))
+            case protocol.Hello(protocol.VERSION, worker) if worker in self._expected:
+                self._expected.remove(worker)
+                connection.worker, self._workers[worker] = worker, connection
+                connection.send(self._welcome)
+            case protocol.Hello():
+                connection.abort()
+            case protocol.Prepared(missing) if connection.worker is not None:
+                self._handle(events.WorkerJoined(connection.worker, missing))
+            case protocol.Watch():
+                self._watchers.add(connection)
+                self._report_progress(connection)
+            case protocol.Stop():
+                self._handle(events.Halt("interrupted"))
+
+    def _on_close(self, connection: Connection) -> None:
+        self._watchers.discard(connection)
+        if connection.worker is not None:
+            del self._workers[connection.worker]
+            self._handle(events.WorkerLost(connection.worker, "its connection has closed"))
+
+    # Commands
+
+    def _carry_out(self, commands: Sequence[Command]) -> None:
+        recorded, now = [], time.time()
+        for command in commands:
+            if isinstance(command, events.Send):
+                self._send(command)
+            elif isinstance(command, InputWanted):
+                self._want_input(command.path)
+            else:
+                command.time = now
+                recorded.append(command)
+                self._tally.add(command)
+                if isinstance(command, _ORDERS):
+                    self._order(command)
+        if recorded:
+            self._keeper.add_records(recorded)
+
+    def _send(self, send: events.Send) -> None:
+        if isinstance(send.message, protocol.Launch) and send.message.inputs:
+            send.message.contents = self._keeper.contents_for(send.message.inputs.values())
+        self._workers[send.worker].send(send.message)
+
+    def _order(self, record: Record) -> None:
+        match record:
+            case records.WorkerRequested():
+                self._provider.request(record)
+            case records.WorkerGranted():
+                self._expected.add(record.worker)
+            case records.WorkerEnded():
+                self._expected.discard(record.worker)
+                if connection := self._workers.get(record.worker):
+                    connection.abort()
+                self._provider.release(record.worker)
+            case records.RunEnded():
+                self._ended.set()
+
+    def _offload(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
+        """Do blocking work elsewhere, and go on with its result here."""
+
+        def resume(future: Future[T]) -> None:
+            if not self._ended.is_set():
+                then(future.result())
+
+        self._background.submit(work).add_done_callback(lambda done: self._soon(resume, done))
+
+    def _want_input(self, path: str) -> None:
+        intake = InputIntake(self._folder.store, self._folder.run)
+
+        def tell(answer: InputFound | InputMissing) -> None:
+            if isinstance(answer, InputFound):
+                self._keeper.add_files([answer.file], intake.contents)
+            self._handle(answer)
+
+        self._offload(lambda: intake.look_up(path, self._data_dir), tell)

@@ -1,0 +1,76 @@
+"""What the state machine is told, and what it asks for in return.
+
+Records are commands too. Each goes into the journal, and `WorkerRequested`, `WorkerEnded` and
+`RunEnded` are also orders to the backend.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from hiway_provenance.records import (
+    InputFound,
+    InputMissing,
+    Outcome,
+    Record,
+    Report,
+    WorkerGranted,
+)
+from hiway_py.protocol import Abort, Launch
+from hiway_py.task import InputWanted
+from hiway_schedulers import Node
+
+
+class Tick(Struct):
+    """Time has passed. The first one starts the run."""
+
+
+class Capacity(Struct):
+    """What the backend can provide."""
+
+    largest: Node  # The limits of one worker, under a name for error messages.
+    nodes: Sequence[Node]
+    whole_nodes: bool = False  # Whether a worker always takes all of its node.
+
+
+class WorkerJoined(Struct):
+    worker: int
+    missing_languages: Sequence[str] = ()
+
+
+class WorkerLost(Struct):
+    worker: int
+    reason: str
+
+
+class AttemptFinished(Struct):
+    attempt: int
+    report: Report
+
+
+class Halt(Struct):
+    """End the run now: the user has asked for it, or something that the run needs is broken."""
+
+    outcome: Outcome
+    error: str = ""
+
+
+Event = (
+    Tick
+    | Capacity
+    | WorkerGranted
+    | WorkerJoined
+    | WorkerLost
+    | AttemptFinished
+    | InputFound
+    | InputMissing
+    | Halt
+)
+
+
+class Send(Struct):
+    worker: int
+    message: Launch | Abort
+
+
+Command = Send | InputWanted | Record

@@ -1,0 +1,187 @@
+"""The tasks of a run: what the workflow unfolds, and what it is told about them in return."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from hiway_provenance import records
+from hiway_provenance.records import Failure, Place
+from hiway_provenance.values import Function, Value
+from hiway_py.config import Settings, TaskSettings
+from hiway_py.master import calls
+from hiway_py.master.events import Command
+from hiway_py.task import Dropped, Ready, Unfolded, Workflow
+from hiway_schedulers import Scheduler, Task
+
+
+class TaskType(Struct, eq=False):
+    function: Function
+    digest: str
+    settings: TaskSettings
+    interpreter: str
+
+
+class GraphTask(Task, eq=False, kw_only=True):
+    kind: TaskType
+    place: Place
+    after: int | None
+    state: Literal["unfolded", "ready", "running", "ended"] = "unfolded"
+    prefix: str = ""
+    call: calls.Call | None = None
+    twins: list[int] = []  # Identical calls, which share this one's result.
+    attempt: int | None = None
+    failures: int = 0
+    losses: int = 0
+    private_inputs: bool = False
+    result: dict[str, Value] | Failure | None = None
+
+
+class Graph:
+    def __init__(
+        self,
+        workflow: Workflow,
+        settings: Settings,
+        scheduler: Scheduler,
+        commands: list[Command],
+        obstacle: Callable[[TaskType], Failure | None],
+        abort: Callable[[GraphTask], None],
+    ) -> None:
+        self.workflow = workflow
+        self._settings = settings
+        self._scheduler = scheduler
+        self._commands = commands
+        self._obstacle = obstacle
+        self._abort = abort
+        self._types: dict[Function, TaskType] = {}
+        self._tasks: dict[int, GraphTask] = {}
+        self._by_key: dict[str, GraphTask] = {}
+        self._prefixes: set[str] = set()
+        self._last_ended: int | None = None
+        self.ready_count = 0
+        self.any_query_failed = False
+
+    def open_tasks(self) -> Iterator[GraphTask]:
+        return (t for i, t in list(self._tasks.items()) if t.id == i and t.state != "ended")
+
+    def advance(self) -> None:
+        while news := self.workflow.advance():
+            for item in news:
+                match item:
+                    case Unfolded():
+                        self._unfold(item)
+                    case Ready():
+                        self._ready(item)
+                    case Dropped():
+                        if (task := self._tasks[item.task]).id == item.task:
+                            self.abandon(task, None)
+                    case records.QueryAnswered():
+                        self._answer(item)
+                    case _:
+                        self.any_query_failed |= isinstance(item, records.QueryFailed)
+                        self._commands.append(item)
+        self._last_ended = None
+
+    def enqueue(self, task: GraphTask) -> None:
+        task.state = "ready"
+        self.ready_count += 1
+        self._scheduler.ready(task)
+
+    def start(self, task: GraphTask, attempt: int) -> None:
+        task.state, task.attempt = "running", attempt
+        self.ready_count -= 1
+
+    def end(self, task: GraphTask, result: dict[str, Value] | Failure | None) -> None:
+        """A result of None means that nobody waits for one."""
+        self.ready_count -= task.state == "ready"
+        task.state, task.result, task.call = "ended", result, None
+        self._last_ended = task.id
+        self._scheduler.ended(task)
+        for task_id in (task.id, *task.twins):
+            self._tell(task_id, result)
+
+    def abandon(self, task: GraphTask, failure: Failure | None) -> None:
+        if task.state == "running":
+            self._abort(task)
+        elif task.state == "ready":
+            self._commands.append(records.TaskAbandoned(task.id, failure))
+        if task.state != "ended":
+            self.end(task, failure)
+
+    def fail_obstructed(self, task: GraphTask) -> None:
+        if task.state != "running" and (obstacle := self._obstacle(task.kind)):
+            self.abandon(task, Failure(obstacle.message, task.place, obstacle.hint))
+
+    def _tell(self, task_id: int, result: dict[str, Value] | Failure | None) -> None:
+        if isinstance(result, Failure):
+            self.workflow.task_failed(task_id, result)
+        elif result is not None:
+            self.workflow.task_done(task_id, result)
+
+    def _type(self, function: Function) -> TaskType:
+        if function not in self._types:
+            digest = calls.function_digest(function)
+            interpreter = getattr(self._settings.interpreters, function.language.lower())
+            settings = self._settings.for_task(function.name)
+            self._types[function] = TaskType(function, digest, settings, interpreter)
+            self._commands.append(records.FunctionUsed(digest, function))
+        return self._types[function]
+
+    def _unfold(self, news: Unfolded) -> None:
+        kind = self._type(news.function)
+        parents = [self._tasks[parent] for parent in news.parents]
+        task = self._tasks[news.task] = GraphTask(
+            id=news.task,
+            type=kind.function.name,
+            cores=kind.settings.cores,
+            memory_mb=kind.settings.memory,
+            parents=[parent.id for parent in parents],
+            depth=1 + max([parent.depth for parent in parents], default=-1),
+            kind=kind,
+            place=news.place,
+            after=self._last_ended,
+        )
+        self._scheduler.unfolded(task)
+        self.fail_obstructed(task)
+
+    def _ready(self, news: Ready) -> None:
+        task = self._tasks[news.task]
+        if task.state == "ended":
+            return
+        kind, call = task.kind, calls.stage(news.arguments)
+        key = calls.content_key(kind.digest, call, kind.interpreter, kind.settings.env)
+        first = self._by_key.setdefault(key, task)
+        if first is not task:
+            self._merge(task, first)
+            return
+        task.prefix, task.call = f"{key[: calls.PREFIX_DIGITS]}_", call
+        self._prefixes.add(task.prefix)
+        task.parents = parents = list({self._tasks[p].id: None for p in news.parents})
+        self._commands.append(
+            records.TaskReady(
+                task.id,
+                key,
+                task.type,
+                kind.digest,
+                task.place,
+                news.arguments,
+                parents,
+                task.after,
+            )
+        )
+        self.enqueue(task)
+
+    def _merge(self, twin: GraphTask, first: GraphTask) -> None:
+        twin.state = "ended"
+        self._scheduler.ended(twin)
+        self._tasks[twin.id] = first
+        if first.state == "ended":
+            self._tell(twin.id, first.result)
+        else:
+            first.twins.append(twin.id)
+
+    def _answer(self, answer: records.QueryAnswered) -> None:
+        for result in answer.files:
+            if result.file.prefix:
+                result.name = calls.without_prefixes(result.name, self._prefixes)
+        self._commands.append(answer)

@@ -1,0 +1,54 @@
+"""The small interface that hides the difference between a local disk and HDFS."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+CHUNK = 2**20
+
+
+class Status(NamedTuple):
+    kind: Literal["file", "directory", "other"]
+    size: int
+    executable: bool
+    modified_ms: int
+
+
+class FileSystem(ABC):
+    """Takes absolute locations, and raises OSError. What it makes is private to the user."""
+
+    @abstractmethod
+    def status(self, location: str) -> Status | None:
+        """None if nothing is there. Links are followed."""
+
+    @abstractmethod
+    def list(self, location: str) -> list[str]:
+        """The sorted names in a directory; none if it does not exist."""
+
+    @abstractmethod
+    def read(self, location: str, offset: int = 0, length: int | None = None) -> Iterator[bytes]:
+        """The content, in chunks."""
+
+    @abstractmethod
+    def write(self, location: str, chunks: Iterable[bytes]) -> None:
+        """Create a file, which appears whole or not at all. Writers of one location must have the
+        same content to write, as it is not said whose stays."""
+
+    @abstractmethod
+    def append(self, location: str, offset: int, data: bytes) -> None:
+        """Durably put data at the end of a file that was `offset` long. Safe to repeat."""
+
+    @abstractmethod
+    def make_directory(self, location: str) -> None: ...
+
+    @abstractmethod
+    def delete(self, location: str) -> None:
+        """Remove a file or a whole directory, if it exists."""
+
+    def read_bytes(self, location: str, offset: int = 0, length: int | None = None) -> bytes:
+        return b"".join(self.read(location, offset, length))
+
+
+def temporary_name(location: str) -> str:
+    return f"{location}.{os.urandom(6).hex()}.tmp"

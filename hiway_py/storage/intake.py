@@ -1,0 +1,163 @@
+"""Taking files into the store: the inputs of a workflow, and the outputs of a task."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from hashlib import sha256
+
+import msgspec
+
+from hiway_provenance.records import InputFound, InputMissing
+from hiway_provenance.values import File
+from hiway_py.errors import StorageError, describe
+from hiway_py.storage.filesystem import temporary_name
+from hiway_py.storage.paths import absolute, base_name, is_hdfs
+from hiway_py.storage.store import MESSAGE_BYTES, SMALL_BYTES, Contents, Store, verified
+
+MAX_DIRECTORY_DEPTH = 100
+
+
+class Intake:
+    """Hashes files and stores the large ones. Small ones gather in `contents`, for a message;
+    when those outgrow a message they go into a pack of their own."""
+
+    def __init__(self, store: Store, run: str) -> None:
+        self._store = store
+        self._run = run
+        self._unpacked: list[File] = []
+        self._unpacked_bytes = 0
+        self.contents: Contents = {}
+        self.stored_bytes = 0
+        self.cancelled = False  # Another thread may set this.
+
+    def add(self, location: str, depth: int = 0) -> File:
+        files, name = self._store.mounts[location], base_name(location)
+        if not name.isascii() and name.encode(errors="replace").decode() != name:
+            raise StorageError(f"the file name {os.fsencode(name)!r} is not UTF-8")
+        status = files.status(location)
+        if status is None:
+            dangling = os.path.islink(location)
+            raise StorageError(f"{location} {'is a broken link' if dangling else 'does not exist'}")
+        if status.kind == "other":
+            raise StorageError(f"{location} is neither a regular file nor a directory")
+        if status.kind == "directory":
+            return self._add_directory(location, depth)
+        if status.size > SMALL_BYTES:
+            digest, size = sha256(), 0
+            for chunk in self._read(location):
+                digest.update(chunk)
+                size += len(chunk)
+            file = File(name, digest.hexdigest(), size, executable=status.executable)
+            self._keep_large(location, file)
+            return file
+        content = files.read_bytes(location, 0, SMALL_BYTES + 1)
+        if len(content) > SMALL_BYTES:
+            raise StorageError(f"{location} grew while it was being read")
+        file = File(name, sha256(content).hexdigest(), len(content), executable=status.executable)
+        if content:
+            self.contents[file.hash] = content
+            self._unpacked.append(file)
+            self._unpacked_bytes += file.size
+            if self._unpacked_bytes > MESSAGE_BYTES:
+                self.pack()
+        return file
+
+    def pack(self) -> None:
+        """Store the small files taken so far, and note in each where it lies."""
+        if self.contents:
+            name = f"{self._run}-{os.urandom(6).hex()}"
+            data = place_in_pack(self._unpacked, self.contents, name, 0)
+            self._store.files.append(self._store.pack(name), 0, data)
+            self.stored_bytes += len(data)
+            self.contents, self._unpacked, self._unpacked_bytes = {}, [], 0
+
+    def _read(self, location: str) -> Iterator[bytes]:
+        for chunk in self._store.mounts[location].read(location):
+            if self.cancelled:
+                raise StorageError(f"the reading of {location} was cancelled")
+            yield chunk
+
+    def _add_directory(self, location: str, depth: int) -> File:
+        if depth == MAX_DIRECTORY_DEPTH:
+            raise StorageError(f"{location} is nested more than {MAX_DIRECTORY_DEPTH} deep")
+        names = self._store.mounts[location].list(location)
+        inside = [f"{location}/{name}" for name in names]
+        # A workflow may take its own folder as an input, but not the store that lies in it.
+        entries = [self.add(each, depth + 1) for each in inside if not self._is_store(each)]
+        listing = [(e.name, e.hash, e.executable, e.entries is not None) for e in entries]
+        digest = sha256(b"directory" + msgspec.json.encode(listing)).hexdigest()
+        return File(base_name(location), digest, sum(e.size for e in entries), entries=entries)
+
+    def _is_store(self, location: str) -> bool:
+        return os.path.normpath(location) == os.path.normpath(self._store.root)
+
+    def _keep_large(self, location: str, file: File) -> None:
+        blob = self._store.blob(file.hash)
+        stored = self._store.files.status(blob)
+        if stored is None or stored.size != file.size:
+            if stored:
+                self._store.files.delete(blob)
+            chunks = self._read(location)
+            as_input = msgspec.structs.replace(file, source=location)
+            self._store.files.write(blob, verified(chunks, as_input, location))
+            self.stored_bytes += file.size
+
+
+class InputIntake(Intake):
+    """Leaves large files where they are, if the workers can read them there."""
+
+    def look_up(self, path: str, data_dir: str) -> InputFound | InputMissing:
+        location = absolute(path, data_dir)
+        if not path or "\0" in path:
+            return InputMissing(path, "that is no file name")
+        try:
+            file = self.add(location)
+        except (OSError, StorageError) as error:
+            hint = "" if location == path else "relative paths start at the data directory"
+            return InputMissing(path, describe(error), hint and f"{hint}; set it with --data-dir")
+        file.source = location
+        return InputFound(path, file)
+
+    def _keep_large(self, location: str, file: File) -> None:
+        if is_hdfs(location) == self._store.is_remote:
+            file.source, file.in_place = location, True
+        else:
+            super()._keep_large(location, file)
+
+
+class OutputIntake(Intake):
+    """Takes large files out of a sandbox without copying them, where it can."""
+
+    def __init__(self, store: Store, run: str, sandbox: str) -> None:
+        super().__init__(store, run)
+        self._sandbox = sandbox
+        self.owned: list[tuple[File, str]] = []
+
+    def _keep_large(self, location: str, file: File) -> None:
+        real = os.path.realpath(location)
+        # A file with another name elsewhere could still be changed through that name.
+        if real.startswith(f"{self._sandbox}/") and os.stat(real).st_nlink == 1:
+            self.owned.append((file, real))
+            if not self._store.is_remote:
+                with suppress(OSError):  # The store may be on another device.
+                    return self._link(real, file)
+        return super()._keep_large(location, file)
+
+    def _link(self, path: str, file: File) -> None:
+        blob = self._store.blob(file.hash)
+        self._store.files.make_directory(os.path.dirname(blob))
+        os.link(path, draft := temporary_name(blob))
+        os.replace(draft, blob)
+        self.stored_bytes += file.size
+
+
+def place_in_pack(files: Iterable[File], contents: Contents, pack: str, offset: int) -> bytes:
+    """Give the files that came with their contents a place in a pack. Returns what to append."""
+    offsets = {}
+    for digest, content in contents.items():
+        offsets[digest] = offset
+        offset += len(content)
+    for file in files:
+        if not file.pack and file.hash in offsets:
+            file.pack, file.offset = pack, offsets[file.hash]
+    return b"".join(contents.values())

@@ -1,0 +1,37 @@
+"""Finds the file system for a location."""
+
+import errno
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from hiway_py.storage.filesystem import FileSystem
+from hiway_py.storage.local import LocalFileSystem
+from hiway_py.storage.paths import is_hdfs
+
+if TYPE_CHECKING:
+    from hiway_py.storage.webhdfs import WebHdfs
+
+
+class HdfsAccess(Struct, frozen=True):
+    authority: str  # The host and port, or the nameservice, in `hdfs://AUTHORITY/...`.
+    urls: tuple[str, ...]  # WebHDFS on each NameNode.
+    user: str
+
+
+class Mounts:
+    def __init__(self, access: HdfsAccess | None = None) -> None:
+        self.access = access
+        self.local = LocalFileSystem()
+
+    def __getitem__(self, location: str) -> FileSystem:
+        return self.hdfs if is_hdfs(location) else self.local
+
+    @cached_property
+    def hdfs(self) -> "WebHdfs":
+        if self.access is None:
+            raise OSError(errno.ENODEV, "no Hadoop configuration was found; set HADOOP_CONF_DIR")
+        from hiway_py.storage.webhdfs import WebHdfs  # Slow to import, and often not needed.
+
+        return WebHdfs(self.access)

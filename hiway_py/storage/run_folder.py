@@ -1,0 +1,105 @@
+"""A run's folder in the store, and the journal in it."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from hiway_provenance import journal
+from hiway_provenance.records import AnyRecord, MasterStarted, Record, RunEnded, RunStarted
+from hiway_provenance.summary import Summary, Tally
+from hiway_py.errors import StorageError
+from hiway_py.storage.store import Store
+
+# Each writer has a segment of its own, and their names sort in the order of writing.
+_CLIENT, _MASTER, _CLOSING = "0000-client.jsonl", "{:04}-master.jsonl", "9999-closing.jsonl"
+
+
+def new_run_id() -> str:
+    """Sorts by time, and is unique among runs that start at once."""
+    now = time.time()
+    second = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
+    return f"{second}-{int(now % 1 * 256):02x}{os.urandom(2).hex()}"
+
+
+def run_ids(store: Store) -> list[str]:
+    return store.files.list(f"{store.root}/runs")
+
+
+class Segment:
+    """The writing end of one part of a journal."""
+
+    def __init__(self, store: Store, location: str) -> None:
+        self._files = store.files
+        self._location = location
+        self._length = 0
+
+    def append(self, lines: bytes) -> None:
+        data = lines if self._length else journal.HEADER + lines
+        self._files.append(self._location, self._length, data)
+        self._length += len(data)
+
+    def record(self, records: Sequence[Record]) -> None:
+        for record in records:
+            record.time = time.time()
+        self.append(journal.encode(records))
+
+
+class RunFolder:
+    def __init__(self, store: Store, run: str) -> None:
+        self.store = store
+        self.run = run
+        self.location = f"{store.root}/runs/{run}"
+        self._journal = f"{self.location}/journal"
+        self._tally = Tally()
+        self._tallied: dict[str, int] = {}
+
+    def client_segment(self) -> Segment:
+        return Segment(self.store, f"{self._journal}/{_CLIENT}")
+
+    def master_segment(self, number: int) -> Segment:
+        return Segment(self.store, f"{self._journal}/{_MASTER.format(number)}")
+
+    def close(self, ended: RunEnded) -> None:
+        """End a run whose master could not."""
+        Segment(self.store, f"{self._journal}/{_CLOSING}").record([ended])
+
+    def records(self) -> Iterator[AnyRecord]:
+        return (record for name in self._segments() for record, _ in self._read(name))
+
+    def opening(self) -> list[AnyRecord]:
+        """What the client recorded before the master took over."""
+        return [record for record, _ in self._read(_CLIENT)]
+
+    def started(self) -> RunStarted:
+        first, _ = next(self._read(_CLIENT), (None, 0))
+        if not isinstance(first, RunStarted):
+            raise StorageError(f"the journal in {self.location} has no beginning")
+        return first
+
+    def master_address(self) -> str | None:
+        for name in reversed(self._segments()):
+            for record, _ in islice(self._read(name), 2):
+                if isinstance(record, MasterStarted):
+                    return record.address
+        return None
+
+    def summary(self) -> Summary:
+        """Reads only what has been added since the last call."""
+        for name in self._segments():
+            for record, end in self._read(name, self._tallied.get(name, 0)):
+                self._tally.add(record)
+                self._tallied[name] = end
+        return self._tally.summary
+
+    def _segments(self) -> list[str]:
+        return self.store.files.list(self._journal)
+
+    def _read(self, name: str, offset: int = 0) -> Iterator[tuple[AnyRecord, int]]:
+        location = f"{self._journal}/{name}"
+        status = self.store.files.status(location)
+        try:
+            if status and status.size > offset:
+                yield from journal.decode(self.store.files.read(location, offset), offset)
+        except journal.JournalError as error:
+            raise StorageError(f"cannot read the journal {location}: {error}") from None

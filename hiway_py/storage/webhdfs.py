@@ -1,0 +1,115 @@
+"""HDFS through WebHDFS, so that no JVM is needed to move files."""
+
+import errno
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import hdfs
+import requests
+import urllib3
+
+from hiway_py.storage.filesystem import CHUNK, FileSystem, Status, temporary_name
+from hiway_py.storage.mounts import HdfsAccess
+from hiway_py.storage.paths import HDFS
+
+_CONNECT_S, _READ_S = 5, 120
+_ERRNO = {
+    "FileNotFoundException": errno.ENOENT,
+    "AccessControlException": errno.EACCES,
+    "DSQuotaExceededException": errno.EDQUOT,
+    "NSQuotaExceededException": errno.EDQUOT,
+}
+
+
+class _Client(hdfs.InsecureClient):  # type: ignore[misc]
+    def resolve(self, hdfs_path: str) -> str:
+        return hdfs_path  # The library would expand `#LATEST`, which is a legal name.
+
+
+class WebHdfs(FileSystem):
+    def __init__(self, access: HdfsAccess) -> None:
+        self._access = access
+        session = requests.Session()
+        session.trust_env = False  # A web proxy is no way into the cluster.
+        self._client = _Client(
+            ";".join(access.urls), access.user, session=session, timeout=(_CONNECT_S, _READ_S)
+        )
+
+    def home(self) -> str:
+        with self._at(f"{HDFS}/") as root:
+            return f"{HDFS}{self._client._get_home_directory(root).json()['Path']}"
+
+    def qualified(self, location: str) -> str:
+        """With this cluster's name in it, as Java needs it."""
+        with self._at(location) as path:
+            return f"{HDFS}{self._access.authority}{path}"
+
+    def status(self, location: str) -> Status | None:
+        with suppress(FileNotFoundError), self._at(location) as path:
+            found = self._client.status(path)
+            # WebHDFS makes every file 755 unless told otherwise, so that bit says nothing.
+            facts = found["length"], False, found["modificationTime"]
+            return Status("directory" if found["type"] == "DIRECTORY" else "file", *facts)
+        return None
+
+    def list(self, location: str) -> list[str]:
+        with suppress(FileNotFoundError), self._at(location) as path:
+            return sorted(self._client.list(path))
+        return []
+
+    def read(self, location: str, offset: int = 0, length: int | None = None) -> Iterator[bytes]:
+        with self._at(location) as path, self._client.read(path, offset, length) as stream:
+            while chunk := stream.read(CHUNK):
+                yield chunk
+
+    def write(self, location: str, chunks: Iterable[bytes]) -> None:
+        temporary = temporary_name(location)
+        try:
+            with self._at(temporary) as draft, self._at(location) as path:
+                self._client.write(draft, iter(chunks), permission="600")
+                # A file that is there stays: YARN refuses a resource whose time has changed.
+                if not self._client._rename(draft, destination=path).json()["boolean"]:
+                    self._client.delete(draft)
+                    self._client.status(path)
+        except BaseException:
+            with suppress(OSError):
+                self.delete(temporary)
+            raise
+
+    def append(self, location: str, offset: int, data: bytes) -> None:
+        with self._at(location) as path:
+            if not offset:
+                self._client.write(path, data, overwrite=True, permission="600")
+            elif rest := data[self._client.status(path)["length"] - offset :]:
+                self._client.write(path, rest, append=True)
+
+    def make_directory(self, location: str) -> None:
+        with self._at(location) as path:
+            self._client.makedirs(path, permission="700")
+
+    def delete(self, location: str) -> None:
+        with self._at(location) as path:
+            self._client.delete(path, recursive=True)
+
+    @contextmanager
+    def _at(self, location: str) -> Iterator[str]:
+        """Gives the path of a URI, and turns the library's errors into OSError."""
+        authority, _, path = location[len(HDFS) :].partition("/")
+        ours = self._access.authority
+        if authority not in ("", ours, ours.partition(":")[0], ours.removesuffix(":8020")):
+            raise OSError(errno.EXDEV, f"it is not on this cluster's HDFS, {HDFS}{ours}", location)
+        try:
+            yield posixpath.normpath("/" + path.lstrip("/"))
+        except hdfs.HdfsError as error:
+            reason = str(error.message).partition("\n")[0]
+            raise OSError(_ERRNO.get(error.exception, errno.EIO), reason, location) from None
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            # The library's own text holds the URL, and with it any token.
+            cause = re.search(r"\[Errno -?\d+\] ([^'\"]*)", str(error))
+            server = re.search(r"host='([^']*)', port=(\d+)", str(error))
+            where = ":".join(server.groups()) if server else ", ".join(self._access.urls)
+            reason = f"WebHDFS at {where} does not answer: "
+            reason += cause[1] if cause else type(error).__name__
+            raise OSError(errno.EIO, reason, location) from None

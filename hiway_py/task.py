@@ -1,0 +1,67 @@
+"""What passes between a workflow language and the master."""
+
+from collections.abc import Collection
+from typing import Protocol
+
+from msgspec import Struct
+
+from hiway_provenance.records import (
+    Failure,
+    InputFound,
+    InputMissing,
+    Place,
+    QueryAnswered,
+    QueryFailed,
+)
+from hiway_provenance.values import Function, Value
+
+
+class Unfolded(Struct):
+    """A task is certain to be needed, though its arguments may still be being computed."""
+
+    task: int
+    function: Function
+    place: Place
+    parents: list[int]  # As far as they are known.
+
+
+class Ready(Struct):
+    task: int
+    arguments: dict[str, Value]
+    parents: list[int]
+
+
+class Dropped(Struct):
+    """An argument of a task has failed, or nothing needs the task any more."""
+
+    task: int
+
+
+class InputWanted(Struct):
+    path: str
+
+
+News = Unfolded | Ready | Dropped | InputWanted | QueryAnswered | QueryFailed
+
+
+class Workflow(Protocol):
+    """A workflow in evaluation. It does no I/O and does not know where tasks run."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether `advance` has answered or failed every query."""
+
+    def inputs(self) -> Collection[str]:
+        """Every input path that the workflow might ask for."""
+
+    def functions(self) -> Collection[Function]:
+        """Every function that the workflow defines."""
+
+    def advance(self) -> list[News]:
+        """Go as far as what has been told so far allows."""
+
+    def task_done(self, task: int, outputs: dict[str, Value]) -> None: ...
+
+    def task_failed(self, task: int, failure: Failure) -> None: ...
+
+    def input_known(self, answer: InputFound | InputMissing) -> None: ...

@@ -1,0 +1,163 @@
+"""The worker: it holds the connection to the master and hands each attempt to a slot."""
+
+import os
+import selectors
+import signal
+import socket
+import sys
+import time
+import traceback
+from contextlib import suppress
+
+import msgspec
+
+from hiway_provenance.records import Report, Usage
+from hiway_py import protocol
+from hiway_py.protocol import Abort, Channel, Finished, Heartbeat, Hello, Prepared, Welcome
+from hiway_py.storage.local import LocalFileSystem
+from hiway_py.worker.processes import adopt_orphans, end_descendants
+from hiway_py.worker.slot import Site, Slot, find_interpreter
+
+_SLOT_EXIT_S = 1.0
+
+
+class _Launch(protocol.Message, tag="Launch"):
+    """As much of a `Launch` as it takes to pass it on."""
+
+    attempt: int
+
+
+_decode = msgspec.msgpack.Decoder(Welcome | _Launch | Abort).decode
+
+
+class _SlotHandle:
+    def __init__(self, pid: int, channel: Channel, folder: str) -> None:
+        self.pid = pid
+        self.channel = channel
+        self.folder = folder
+        self.attempt: int | None = None
+
+
+class Worker:
+    def __init__(self, master: Channel, site: Site) -> None:
+        self._master = master
+        self._site = site
+        self._welcome: Welcome | None = None
+        self._slots: list[_SlotHandle] = []
+        self._idle: list[_SlotHandle] = []
+        self._selector = selectors.PollSelector()
+        self._selector.register(master.socket, selectors.EVENT_READ)
+
+    def serve(self, worker_id: int) -> None:
+        """Work until the master closes the connection."""
+        adopt_orphans()
+        try:
+            self._master.send(Hello(protocol.VERSION, worker_id))
+            self._relay()
+        except ConnectionError:
+            pass
+        finally:
+            self._shut_down()
+
+    def _relay(self) -> None:
+        next_beat = time.monotonic() + protocol.HEARTBEAT_S
+        while True:
+            for key, _ in self._selector.select(max(0.0, next_beat - time.monotonic())):
+                if key.data is None:
+                    for body in self._master.receive():
+                        self._from_master(body)
+                else:
+                    self._from_slot(key.data)
+            if time.monotonic() >= next_beat:
+                self._master.send(Heartbeat())
+                next_beat = time.monotonic() + protocol.HEARTBEAT_S
+
+    def _from_master(self, body: bytearray) -> None:
+        match _decode(body):
+            case _Launch(attempt):
+                slot = self._idle.pop() if self._idle else self._fork()
+                slot.attempt = attempt
+                with suppress(ConnectionError):  # Its death is noticed on reading.
+                    slot.channel.forward(body)
+            case Abort(attempt):
+                for slot in self._slots:
+                    if slot.attempt == attempt:
+                        slot.attempt = None
+                        os.kill(slot.pid, signal.SIGTERM)
+            case Welcome() as welcome:
+                self._welcome = welcome
+                search = self._site.environment.get("PATH")
+                missing = [
+                    language
+                    for language, setting in welcome.interpreters.items()
+                    if find_interpreter(setting, search, self._site.base_dir) is None
+                ]
+                self._master.send(Prepared(missing))
+
+    def _from_slot(self, slot: _SlotHandle) -> None:
+        try:
+            bodies = slot.channel.receive()
+        except ConnectionError:
+            self._bury(slot)
+            return
+        for body in bodies:
+            if slot.attempt is not None:
+                slot.attempt = None
+                self._idle.append(slot)
+                self._master.forward(body)
+
+    def _bury(self, slot: _SlotHandle) -> None:
+        self._selector.unregister(slot.channel.socket)
+        slot.channel.socket.close()
+        self._slots.remove(slot)
+        with suppress(ValueError):
+            self._idle.remove(slot)
+        status = os.waitstatus_to_exitcode(os.waitpid(slot.pid, 0)[1])
+        end_descendants(spared={other.pid for other in self._slots})
+        LocalFileSystem().delete(slot.folder)
+        if slot.attempt is not None:
+            error = f"the process that supervised the task ended with status {status}"
+            self._master.send(Finished(slot.attempt, Report("lost", Usage(), error=error)))
+
+    def _fork(self) -> _SlotHandle:
+        assert self._welcome is not None
+        ours, theirs = socket.socketpair()
+        pid = os.fork()
+        folder = f"{self._site.scratch}/slot-{pid or os.getpid()}"
+        if pid == 0:
+            try:
+                os.setsid()  # Out of reach of a kill that is aimed at the worker's group.
+                for inherited in (self._master, *(slot.channel for slot in self._slots)):
+                    os.close(inherited.socket.detach())
+                ours.close()
+                Slot(Channel(theirs), self._welcome, self._site, folder).serve()
+            except Exception:
+                traceback.print_exc()
+                os._exit(1)
+            finally:
+                os._exit(0)
+        theirs.close()
+        slot = _SlotHandle(pid, Channel(ours), folder)
+        self._slots.append(slot)
+        self._selector.register(ours, selectors.EVENT_READ, slot)
+        return slot
+
+    def _shut_down(self) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        for slot in self._slots:
+            os.kill(slot.pid, signal.SIGTERM)
+        deadline = time.monotonic() + _SLOT_EXIT_S
+        for slot in self._slots:
+            slot.channel.socket.settimeout(max(0.001, deadline - time.monotonic()))
+            with suppress(OSError):
+                while True:
+                    slot.channel.receive()
+        end_descendants()
+        LocalFileSystem().delete(self._site.scratch)
+
+
+def work(address: str, key_file: str | None, worker_id: int, site: Site) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    os.makedirs(site.scratch, exist_ok=True)
+    site = site._replace(scratch=os.path.realpath(site.scratch))
+    Worker(protocol.connect(address, key_file, timeout=30), site).serve(worker_id)

@@ -1,0 +1,177 @@
+"""A slot is a process that runs one attempt after another.
+
+It outlives its worker just long enough to end the task, so a task cannot outlive them both.
+"""
+
+import os
+import shlex
+import shutil
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from hiway_provenance.records import Report, Usage
+from hiway_py.errors import HiwayError, TaskError, describe
+from hiway_py.protocol import Channel, Finished, Launch, Welcome
+from hiway_py.storage.mounts import Mounts
+from hiway_py.storage.store import Store
+from hiway_py.worker.bindings import binding_for
+from hiway_py.worker.bindings.base import Call
+from hiway_py.worker.cache import NodeCache
+from hiway_py.worker.processes import Supervisor
+from hiway_py.worker.sandbox import Sandbox
+
+_SCRIPT_CHARACTERS = 64 * 1024
+
+
+class Site(NamedTuple):
+    """What a backend tells its workers about the machine they are on."""
+
+    scratch: str  # A folder that is the worker's to fill and delete.
+    environment: Mapping[str, str]  # For tasks.
+    private_home: bool  # Whether tasks need a HOME other than the one in the environment.
+    base_dir: str  # Where a relative path to an interpreter starts.
+
+
+@cache
+def find_interpreter(setting: str, search_path: str | None, base_dir: str) -> list[str] | None:
+    program, *arguments = shlex.split(setting)
+    if "/" in program:
+        program = os.path.join(base_dir, os.path.expanduser(program))
+    folders = (search_path or os.defpath).split(os.pathsep)
+    found = shutil.which(program, path=os.pathsep.join(os.path.join(base_dir, f) for f in folders))
+    return [found, *arguments] if found else None
+
+
+def missing_interpreter(language: str, setting: str) -> TaskError:
+    return TaskError(
+        f"the {language} interpreter `{setting}` was not found",
+        hint=f"install it, or set `{language.lower()}` under [interpreters] in hiway.toml",
+    )
+
+
+class Slot:
+    def __init__(self, worker: Channel, welcome: Welcome, site: Site, folder: str) -> None:
+        self._worker = worker
+        self._welcome = welcome
+        self._site = site
+        self._folder = folder
+        self._store = Store(welcome.store, Mounts(welcome.hdfs))
+        self._cache = NodeCache(f"{site.scratch}/cache", self._store)
+        self._supervisor = Supervisor(worker.socket.fileno())
+        self._own_folders = {"TMPDIR": f"{folder}/tmp"}
+        if site.private_home:
+            self._own_folders["HOME"] = f"{folder}/home"
+        self._environment = {**site.environment, **self._own_folders}
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGTERM, _exit)
+        files = self._store.mounts.local
+        try:
+            for folder in self._own_folders.values():
+                os.makedirs(folder)
+            for launch in self._worker:
+                assert isinstance(launch, Launch)
+                path = f"{self._folder}/{launch.attempt}"
+                sandbox = Sandbox(path, launch, self._store, self._cache, self._welcome.run)
+                report = self._attempt(launch, sandbox)
+                contents = sandbox.contents if report.ending == "succeeded" else {}
+                self._worker.send(Finished(launch.attempt, report, contents))
+                self._tidy(sandbox)
+        except ConnectionError:
+            pass
+        finally:
+            files.delete(self._folder)
+
+    def _attempt(self, launch: Launch, sandbox: Sandbox) -> Report:
+        report = Report("failed", Usage())
+        binding = binding_for(launch.function.language)
+        script_path = f"{self._folder}/{binding.script_name}"
+        call = Call(launch.function, launch.arguments, script_path, f"{self._folder}/reply")
+        script = ""
+        try:
+            script = binding.script(call)
+            self._run(launch, sandbox, call, script, report)
+        except (OSError, HiwayError) as error:
+            report.error, report.hint = describe(error), getattr(error, "hint", "")
+        if changed := sandbox.changed_input():
+            report.ending, report.outputs = "input-changed", {}
+            report.error = f"the shared input '{changed.name}' was written to"
+        if report.ending == "failed":
+            report.script = _bounded(script)
+        return report
+
+    def _run(
+        self, launch: Launch, sandbox: Sandbox, call: Call, script: str, report: Report
+    ) -> None:
+        language, usage = launch.function.language, report.usage
+        binding = binding_for(language)
+        environment = self._environment | launch.environment | {"PWD": sandbox.path}
+        setting = self._welcome.interpreters[language]
+        interpreter = find_interpreter(setting, environment.get("PATH"), self._site.base_dir)
+        if interpreter is None:
+            raise missing_interpreter(language, setting)
+
+        began = time.monotonic()
+        usage.fetched_bytes = sandbox.stage_in()
+        with open(call.script_path, "wb", buffering=0) as file:
+            file.write(script.encode())
+        os.chdir(sandbox.path)
+        staged = time.monotonic()
+        usage.stage_in_s = round(staged - began, 6)
+
+        command = binding.command(interpreter, call)
+        outcome = self._supervisor.run(command, environment, binding.stdout_file(call))
+        exited = time.monotonic()
+        usage.run_s, usage.cpu_s = round(exited - staged, 6), round(outcome.cpu_s, 6)
+        usage.peak_memory_bytes = outcome.peak_memory_bytes
+        report.exit_status, report.log = outcome.exit_status, outcome.log
+        if outcome.exit_status:
+            raise TaskError(_explain(outcome.exit_status))
+
+        try:
+            reply = self._store.mounts.local.read_bytes(call.reply_path)
+        except FileNotFoundError:
+            hint = "outputs are read after the body's last line, so it must not exit before"
+            raise TaskError("the body exited before its end", hint=hint) from None
+        report.outputs = sandbox.stage_out(binding.outputs(call, reply))
+        usage.stored_bytes = sandbox.stored_bytes
+        usage.stage_out_s = round(time.monotonic() - exited, 6)
+        report.ending = "succeeded"
+
+    def _tidy(self, sandbox: Sandbox) -> None:
+        files = self._store.mounts.local
+        sandbox.release()
+        os.chdir(self._folder)
+        kept = set()
+        for entry in list(os.scandir(self._folder)):
+            with suppress(OSError):
+                if entry.path in self._own_folders.values() and not os.listdir(entry.path):
+                    kept.add(entry.path)
+                    continue
+            files.delete(entry.path)
+        for folder in self._own_folders.values():
+            if folder not in kept:
+                os.mkdir(folder)
+
+
+def _explain(exit_status: int) -> str:
+    if exit_status > 0:
+        return f"exit status {exit_status}"
+    return f"killed by signal {-exit_status} ({signal.strsignal(-exit_status)})"
+
+
+def _bounded(script: str) -> str:
+    """Arguments can make a script huge. Cut its long lines first, so that line numbers hold."""
+    lines = [line if len(line) < 2000 else f"{line[:2000]} [...]" for line in script.split("\n")]
+    text = "\n".join(lines)
+    half = _SCRIPT_CHARACTERS // 2
+    return text if len(text) <= 2 * half else f"{text[:half]}\n[...]\n{text[-half:]}"
+
+
+def _exit(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise SystemExit

@@ -1,0 +1,231 @@
+"""The records of a run, in the order in which its journal usually holds them.
+
+`time` is seconds since the epoch on the writer's clock. It is for display: no decision compares
+the times of two machines.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from hiway_provenance.values import File, Function, Value
+
+Outcome = Literal["succeeded", "failed", "interrupted"]
+
+# Only `failed` uses up one of the task's retries.
+Ending = Literal["succeeded", "failed", "lost", "cancelled", "input-changed"]
+
+
+class Source(Struct, frozen=True):
+    """One file of a workflow."""
+
+    path: str
+    text: str
+
+
+class Place(Struct, frozen=True, array_like=True):
+    """A stretch of one line of a source. Lines and columns count from 1."""
+
+    path: str
+    line: int
+    column: int
+    width: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}"
+
+
+class Definition(Struct):
+    """All that it takes to evaluate a workflow again."""
+
+    language: str
+    sources: list[Source]  # Imported files come before the file that imports them.
+    parameters: dict[str, Any]
+    data_dir: str
+    queries: int
+
+
+class Usage(Struct, omit_defaults=True):
+    """What an attempt took, as its worker measured it."""
+
+    stage_in_s: float = 0.0
+    run_s: float = 0.0
+    stage_out_s: float = 0.0
+    cpu_s: float = 0.0
+    peak_memory_bytes: int = 0
+    fetched_bytes: int = 0
+    stored_bytes: int = 0
+
+
+class Report(Struct, omit_defaults=True):
+    """How an attempt ended."""
+
+    ending: Ending
+    usage: Usage
+    outputs: dict[str, Value] = {}
+    exit_status: int | None = None  # Negative for a signal; None if the script never ran.
+    error: str = ""
+    hint: str = ""
+    log: str = ""
+    script: str = ""  # Kept for failures. Otherwise it follows from function and arguments.
+
+
+class Failure(Struct, omit_defaults=True):
+    """Why a query has no answer."""
+
+    message: str
+    place: Place | None = None
+    hint: str = ""
+    node: str = ""
+    report: Report | None = None
+
+
+class ResultFile(Struct):
+    position: list[str | int]  # The fields and indices that lead to it within the answer.
+    name: str
+    file: File
+
+
+class Record(Struct, tag=True, tag_field="record", omit_defaults=True, kw_only=True):
+    time: float = 0.0
+
+
+class RunStarted(Record):
+    run: str
+    user: str
+    host: str
+    backend: str
+    workflow: Definition
+    settings: dict[str, Any]
+    scheduler: str  # As `module:Class`.
+    versions: dict[str, str]
+    out: str
+
+
+class Submitted(Record):
+    application: str
+
+
+class MasterStarted(Record):
+    address: str
+
+
+class InputFound(Record):
+    path: str  # As the workflow spells it.
+    file: File
+
+
+class InputMissing(Record):
+    path: str
+    reason: str
+    hint: str = ""
+
+
+class FunctionUsed(Record):
+    digest: str
+    function: Function
+
+
+class TaskReady(Record):
+    """All arguments of a task are known."""
+
+    task: int
+    key: str
+    name: str
+    function: str  # The digest.
+    place: Place
+    arguments: dict[str, Value]
+    parents: list[int]  # The tasks that made its arguments.
+    after: int | None = None  # The task whose result showed that this one is needed.
+
+
+class Planned(Record):
+    nodes: dict[int, str]  # By task.
+
+
+class WorkerRequested(Record):
+    worker: int
+    cores: int
+    memory_mb: int
+    node: str | None = None
+
+
+class WorkerGranted(Record):
+    worker: int
+    container: str
+    node: str
+    cores: int
+    memory_mb: int
+
+
+class WorkerEnded(Record):
+    """A worker is gone, or the request for it was withdrawn."""
+
+    worker: int
+    reason: str
+
+
+class Waiting(Record):
+    reason: str  # Empty when the wait is over.
+
+
+class AttemptStarted(Record):
+    attempt: int
+    task: int
+    worker: int
+    node: str
+    cores: int
+    memory_mb: int
+
+
+class AttemptEnded(Record):
+    attempt: int
+    task: int
+    report: Report
+    final: bool = True  # False if the task goes on to another attempt.
+
+
+class TaskAbandoned(Record):
+    """A ready task ends without a last attempt: nothing needs it, or it cannot run."""
+
+    task: int
+    failure: Failure | None = None
+
+
+class QueryAnswered(Record):
+    query: int
+    type: str
+    value: Any  # As JSON has it, with null in the place of each file.
+    files: list[ResultFile] = []
+
+
+class QueryFailed(Record):
+    query: int
+    failure: Failure
+
+
+class RunEnded(Record):
+    outcome: Outcome
+    error: str = ""  # Set if the fault is not that of a query.
+
+
+AnyRecord = (
+    RunStarted
+    | Submitted
+    | MasterStarted
+    | InputFound
+    | InputMissing
+    | FunctionUsed
+    | TaskReady
+    | Planned
+    | WorkerRequested
+    | WorkerGranted
+    | WorkerEnded
+    | Waiting
+    | AttemptStarted
+    | AttemptEnded
+    | TaskAbandoned
+    | QueryAnswered
+    | QueryFailed
+    | RunEnded
+)

@@ -1,0 +1,103 @@
+"""Where a run stands. The master keeps this live; anyone can rebuild it from the journal."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from hiway_provenance import records
+from hiway_provenance.records import Outcome
+
+
+class Counts(Struct):
+    """Tasks by state. Those that still wait for arguments are not counted."""
+
+    waiting: int = 0
+    running: int = 0
+    ran: int = 0
+    reused: int = 0
+    failed: int = 0
+
+
+class Summary(Struct):
+    run: str = ""
+    workflow: str = ""
+    user: str = ""
+    backend: str = ""
+    application: str = ""
+    status: Outcome | Literal["running"] = "running"
+    started: float = 0.0
+    updated: float = 0.0
+    waiting: str = ""
+    error: str = ""
+    workers: dict[int, str] = {}  # The node of each.
+    types: dict[str, Counts] = {}
+    answers: list[records.QueryAnswered] = []
+    failures: list[records.QueryFailed] = []
+
+    @property
+    def tasks(self) -> Counts:
+        columns = zip(*map(_row, self.types.values()), strict=True)
+        return Counts(*map(sum, columns))
+
+
+def _row(counts: Counts) -> tuple[int, ...]:
+    return counts.waiting, counts.running, counts.ran, counts.reused, counts.failed
+
+
+class Tally:
+    """Folds records into a summary."""
+
+    def __init__(self) -> None:
+        self.summary = Summary()
+        self._open: dict[int, Counts] = {}
+
+    def add(self, record: records.Record) -> None:
+        summary = self.summary
+        summary.updated = record.time
+        match record:
+            case records.TaskReady():
+                if record.name not in summary.types:
+                    summary.types[record.name] = Counts()
+                counts = self._open[record.task] = summary.types[record.name]
+                counts.waiting += 1
+            case records.AttemptStarted():
+                counts = self._open[record.task]
+                counts.waiting -= 1
+                counts.running += 1
+            case records.AttemptEnded():
+                self._end_attempt(record)
+            case records.TaskAbandoned():
+                counts = self._open.pop(record.task)
+                counts.waiting -= 1
+                counts.failed += record.failure is not None
+            case records.RunStarted():
+                summary.run, summary.user = record.run, record.user
+                summary.backend, summary.started = record.backend, record.time
+                summary.workflow = record.workflow.sources[-1].path
+            case records.Submitted():
+                summary.application = record.application
+            case records.WorkerGranted():
+                summary.workers[record.worker] = record.node
+            case records.WorkerEnded():
+                summary.workers.pop(record.worker, None)
+            case records.Waiting():
+                summary.waiting = record.reason
+            case records.QueryAnswered():
+                summary.answers.append(record)
+            case records.QueryFailed():
+                summary.failures.append(record)
+            case records.RunEnded() if summary.status == "running":
+                summary.status, summary.error, summary.waiting = record.outcome, record.error, ""
+                summary.workers.clear()
+                for counts in summary.types.values():
+                    counts.waiting = counts.running = 0
+
+    def _end_attempt(self, record: records.AttemptEnded) -> None:
+        counts = self._open.pop(record.task) if record.final else self._open[record.task]
+        counts.running -= 1
+        if not record.final:
+            counts.waiting += 1
+        elif record.report.ending == "succeeded":
+            counts.ran += 1
+        elif record.report.ending != "cancelled":
+            counts.failed += 1

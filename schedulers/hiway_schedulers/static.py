@@ -1,0 +1,90 @@
+"""The base of schedulers that plan ahead."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+from hiway_schedulers.contract import Demand, Node, Placement, Run, Scheduler, Task, Worker
+from hiway_schedulers.queue import ReadyQueue
+
+
+class _Step(NamedTuple):
+    node: str
+    position: int
+
+
+class StaticScheduler(Scheduler):
+    """Holds a plan of task to node and a ready queue for each node, and pins container requests
+    to those nodes. The plan is extended as the graph grows, and mended when a node drops out."""
+
+    needs_nodes = True
+
+    def __init__(self, run: Run, options: Any) -> None:
+        super().__init__(run, options)
+        self._open: dict[int, Task] = {}
+        self._unplanned: dict[int, Task] = {}
+        self._ready_unplanned: set[int] = set()
+        self._steps: dict[int, _Step] = {}
+        self._queues: defaultdict[str, ReadyQueue] = defaultdict(ReadyQueue)
+        self._positions = count()
+        self._unrecorded: dict[int, str] = {}
+
+    @abstractmethod
+    def plan(self, tasks: Sequence[Task], nodes: Sequence[Node]) -> Iterable[tuple[Task, Node]]:
+        """Give each of these new tasks a node that is large enough for it. They come parents
+        first. Of the tasks that are ready on a node, the one yielded first starts first."""
+
+    def unfolded(self, task: Task) -> None:
+        self._open[task.id] = self._unplanned[task.id] = task
+
+    def ready(self, task: Task) -> None:
+        if step := self._steps.get(task.id):
+            self._queues[step.node].add(task, step.position)
+        else:
+            self._ready_unplanned.add(task.id)
+
+    def ended(self, task: Task) -> None:
+        del self._open[task.id]
+        self._unplanned.pop(task.id, None)
+        self._ready_unplanned.discard(task.id)
+        if step := self._steps.pop(task.id, None):
+            self._queues[step.node].discard(task)
+
+    def nodes_changed(self) -> None:
+        usable = {node.name for node in self.run.nodes}
+        for task_id, step in list(self._steps.items()):
+            if step.node not in usable:
+                del self._steps[task_id]
+                self._unplanned[task_id] = self._open[task_id]
+        for node in self._queues.keys() - usable:
+            self._ready_unplanned.update(task.id for task in self._queues.pop(node))
+
+    def place(self, workers: Collection[Worker]) -> Iterator[Placement]:
+        self._extend_plan()
+        for worker in workers:
+            queue = self._queues[worker.node]
+            while queue and (task := queue.first(worker)):
+                queue.discard(task)
+                yield Placement(task, worker)
+
+    def demand(self) -> Iterable[Demand]:
+        self._extend_plan()
+        return [each for node, queue in self._queues.items() for each in queue.demand(node)]
+
+    def new_plan(self) -> Mapping[int, str]:
+        plan, self._unrecorded = self._unrecorded, {}
+        return plan
+
+    def _extend_plan(self) -> None:
+        if not self._unplanned or not self.run.nodes:
+            return
+        tasks = [self._unplanned[task_id] for task_id in sorted(self._unplanned)]
+        for task, node in self.plan(tasks, self.run.nodes):
+            del self._unplanned[task.id]
+            self._steps[task.id] = _Step(node.name, next(self._positions))
+            self._unrecorded[task.id] = node.name
+            if task.id in self._ready_unplanned:
+                self._ready_unplanned.remove(task.id)
+                self.ready(task)

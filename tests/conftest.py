@@ -1,0 +1,49 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from hiway_py.backends.yarn.embedded import Cluster
+from programs import require
+from project import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """One cluster at a time: tests that start their own come before those that share one."""
+    items.sort(key=lambda item: item.get_closest_marker("shared_cluster") is not None)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    require("java", "mvn")
+    queues = {
+        "yarn.scheduler.capacity.root.queues": "default,small",
+        "yarn.scheduler.capacity.root.default.capacity": "90",
+        "yarn.scheduler.capacity.root.small.capacity": "10",
+        "yarn.scheduler.capacity.root.small.maximum-capacity": "10",
+    }
+    with tempfile.TemporaryDirectory(prefix="hiway-test-") as folder:
+        started = Cluster.start(Path(folder), nodes=3, properties=queues)
+        yield started
+        started.stop()
+
+
+@pytest.fixture
+def local(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def yarn(tmp_path, cluster):
+    return Project(tmp_path, cluster.environment(), on="yarn")
+
+
+@pytest.fixture(
+    params=["local", pytest.param("yarn", marks=[pytest.mark.yarn, pytest.mark.shared_cluster])]
+)
+def anywhere(request):
+    return request.getfixturevalue(request.param)
