@@ -113,14 +113,15 @@ class Driver:
         summary = self._tally.summary
         if self._keeper.error:
             summary.status, summary.error = "failed", self._keeper.error
-        server.close()
         self._final = summary
         for watcher in self._watchers:
             self._report_progress(watcher)
+        self._loop.remove_reader(listener)
         for _ in range(round(_FAREWELL_S / _FAREWELL_POLL_S)):
             await asyncio.sleep(_FAREWELL_POLL_S)  # Also for a connection that is being accepted.
             if not self._connections:
                 break
+        server.close()
 
     def _crashed(self, _: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
         error = context.get("exception")

@@ -150,7 +150,7 @@ def _module(name: str) -> Iterator[tuple[str, str]]:
     assert spec is not None
     for folder in spec.submodule_search_locations or ():
         yield from _walk(folder, f"{name}/")
-    if spec.submodule_search_locations is None and spec.origin:
+    if not spec.submodule_search_locations and spec.origin:
         yield os.path.basename(spec.origin), spec.origin
 
 
