@@ -10,12 +10,14 @@ from typing import Any, Self
 
 import msgspec
 
+from hiway_provenance.history import History
 from hiway_provenance.records import AnyRecord, RunEnded, RunStarted
 from hiway_provenance.summary import Summary
 from hiway_py import protocol
 from hiway_py.backends.base import Handle
 from hiway_py.errors import HiwayError, describe
 from hiway_py.storage.results import deliver
+from hiway_py.storage.run_folder import RunFolder
 
 _QUICKEST_POLL_S, _SLOWEST_POLL_S = 0.05, 2.0
 _ANSWER_S = 30.0
@@ -50,6 +52,14 @@ class Run:
         """The journal so far."""
         return self._folder.records()
 
+    def history(self) -> History:
+        return History(self.records())
+
+    def earlier_history(self, run: str) -> History | None:
+        """That of a run from which this one has reused tasks, unless it has been removed."""
+        history = History(RunFolder(self._folder.store, run).records())
+        return history if history.tasks else None
+
     def status(self) -> Summary:
         return self._final or next(self._updates())
 
@@ -83,7 +93,7 @@ class Run:
                 pass
         if self._final is None and (summary := self._folder.summary()).status == "running":
             self._handle.kill()
-            summary = self._close(RunEnded("interrupted"))
+            summary = self._close(RunEnded("interrupted", posthumous=True))
         self._final = self._final or summary
         self._handle.clean_up()
         return self._final
@@ -120,7 +130,7 @@ class Run:
             outcome, reason = self._handle.condition()
             if outcome is None:
                 return msgspec.structs.replace(summary, waiting=reason or summary.waiting)
-            summary = self._close(RunEnded(outcome, reason))
+            summary = self._close(RunEnded(outcome, reason, posthumous=True))
             self._handle.clean_up()
         self._final = summary
         return summary

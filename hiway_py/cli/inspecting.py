@@ -1,9 +1,11 @@
 """`status`, `logs` and `kill`."""
 
+from typing import Any
+
 import click
 import msgspec
 
-from hiway_provenance.attempts import Attempt, attempts_in
+from hiway_provenance.history import Attempt, TaskHistory
 from hiway_py import api
 from hiway_py.cli import options, printing
 from hiway_py.cli.options import say
@@ -44,40 +46,58 @@ def status(run: api.Run, as_json: bool) -> None:
 @options.as_json
 def logs(run: api.Run, task: str | None, as_json: bool) -> None:
     """Show each attempt and what it printed. TASK is a number or the name of a function."""
-    names, chosen = set(), []
-    for attempt in attempts_in(run.records()):
-        names.add(attempt.ready.name)
-        if task in (None, attempt.ready.name, str(attempt.ready.task)):
-            chosen.append(attempt)
+    history = run.history()
+    tasks = history.tasks.values()
+    chosen = [each for each in tasks if task in (None, each.ready.name, str(each.ready.task))]
     if task and not chosen:
-        hint = (
-            did_you_mean(task, names) or f"it has run {', '.join(sorted(names)) or 'nothing yet'}"
-        )
-        raise HiwayError(f"run {run.id} has no attempt of a task `{task}`", hint=hint)
+        names = sorted({each.ready.name for each in tasks})
+        hint = did_you_mean(task, names) or f"its functions are {', '.join(names) or 'not run yet'}"
+        raise HiwayError(f"run {run.id} has no task `{task}`", hint=hint)
+    origins = {each.reused.run for each in chosen if each.reused}
+    earlier = {origin: run.earlier_history(origin) for origin in origins}
+    entries = []
+    for each in chosen:
+        original = each
+        if each.reused and (origin := earlier[each.reused.run]):
+            original = origin.tasks[each.reused.original]
+        entries += [_entry(each, attempt) for attempt in original.attempts] or [_entry(each, None)]
     if as_json:
-        click.echo(printing.to_json([_as_data(attempt) for attempt in chosen]))
+        click.echo(printing.to_json(entries))
         return
-    for attempt in chosen:
-        report = attempt.ended.report if attempt.ended else None
-        ending = " ".join(filter(None, [report.ending, report.error])) if report else "running"
-        ready, node = attempt.ready, attempt.started.node
-        click.echo(f"== task {ready.task}, {ready.name}, on {node}: {ending}")
-        if report and report.log:
-            click.echo(printing.harmless(report.log.replace("\r", "\n").removesuffix("\n")))
-    if not task and (error := run.status().error):
-        click.echo(f"== the run: {error}")
+    for entry in entries:
+        click.echo(printing.harmless(_entry_as_text(entry)))
+    if not task and history.ended and history.ended.error:
+        click.echo(f"== the run: {history.ended.error}")
 
 
-def _as_data(attempt: Attempt) -> dict[str, object]:
-    ready, started, ended = attempt
-    data = {
-        "task": ready.task,
-        "name": ready.name,
-        "attempt": started.attempt,
-        "node": started.node,
+def _entry(task: TaskHistory, attempt: Attempt | None) -> dict[str, Any]:
+    entry = {
+        "task": task.ready.task,
+        "name": task.ready.name,
+        "arguments": task.ready.arguments,
+        "reused_from": task.reused and task.reused.run,
+        "not_reused": task.not_reused,
+        "node": attempt and attempt.started.node,
+        "ending": "not ended" if attempt else "no attempt",
     }
-    report = msgspec.structs.asdict(ended.report) if ended else {"ending": "running"}
-    return {**data, "arguments": ready.arguments, **report}
+    return (
+        entry | msgspec.structs.asdict(attempt.ended.report) if attempt and attempt.ended else entry
+    )
+
+
+def _entry_as_text(entry: dict[str, Any]) -> str:
+    facts = [
+        f"task {entry['task']}",
+        entry["name"],
+        entry["reused_from"] and f"reused from {entry['reused_from']}",
+        entry["node"] and f"on {entry['node']}",
+    ]
+    lines = [
+        f"== {', '.join(filter(None, facts))}: {entry.get('error') or entry['ending']}",
+        entry["not_reused"] and f"   not reused: {entry['not_reused']}",
+        entry.get("log", "").replace("\r", "\n").removesuffix("\n"),
+    ]
+    return "\n".join(filter(None, lines))
 
 
 @click.command()

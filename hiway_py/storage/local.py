@@ -17,7 +17,9 @@ class LocalFileSystem(FileSystem):
         modified_ms = found.st_mtime_ns // 1_000_000
         if stat.S_ISREG(found.st_mode):
             return Status("file", found.st_size, bool(found.st_mode & stat.S_IXUSR), modified_ms)
-        return Status("directory" if stat.S_ISDIR(found.st_mode) else "other", 0, False, modified_ms)
+        return Status(
+            "directory" if stat.S_ISDIR(found.st_mode) else "other", 0, False, modified_ms
+        )
 
     def list(self, location: str) -> list[str]:
         try:

@@ -35,7 +35,7 @@ class Place(Struct, frozen=True, array_like=True):
         return f"{self.path}:{self.line}:{self.column}"
 
 
-class Definition(Struct):
+class Definition(Struct, omit_defaults=True):
     """All that it takes to evaluate a workflow again."""
 
     language: str
@@ -43,6 +43,7 @@ class Definition(Struct):
     parameters: dict[str, Any]
     data_dir: str
     queries: int
+    replay: "Replay | None" = None  # If set, this is what runs, and the sources are for reading.
 
 
 class Usage(Struct, omit_defaults=True):
@@ -100,6 +101,9 @@ class RunStarted(Record):
     scheduler: str  # As `module:Class`.
     versions: dict[str, str]
     out: str
+    resume: bool = False
+    command: list[str] = []  # As typed, if the run was started from the command line.
+    directory: str = ""  # Where it was typed.
 
 
 class Submitted(Record):
@@ -137,6 +141,28 @@ class TaskReady(Record):
     arguments: dict[str, Value]
     parents: list[int]  # The tasks that made its arguments.
     after: int | None = None  # The task whose result showed that this one is needed.
+
+
+class TaskReused(Record):
+    task: int
+    outputs: dict[str, Value]
+    run: str  # The run in which it really ran, and its number there.
+    original: int
+
+
+class TaskNotReused(Record):
+    task: int
+    reason: str
+
+
+class TaskDiffers(Record):
+    """In a replay, a task has not given what was recorded."""
+
+    task: int
+    name: str
+    differences: list[str]
+    first: bool  # Whether its inputs were as recorded, so that the cause lies in this task.
+    failure: Failure | None = None
 
 
 class Planned(Record):
@@ -207,6 +233,21 @@ class QueryFailed(Record):
 class RunEnded(Record):
     outcome: Outcome
     error: str = ""  # Set if the fault is not that of a query.
+    posthumous: bool = False  # Written by a client that found the master gone, at that time.
+
+
+class ReplayedTask(Struct):
+    ready: TaskReady
+    outputs: dict[str, Value]
+
+
+class Replay(Struct):
+    """The part of an earlier run that is to be executed again. Parents come first."""
+
+    run: str
+    functions: dict[str, Function]  # By digest.
+    tasks: list[ReplayedTask]
+    answers: list[QueryAnswered]
 
 
 AnyRecord = (
@@ -217,6 +258,9 @@ AnyRecord = (
     | InputMissing
     | FunctionUsed
     | TaskReady
+    | TaskReused
+    | TaskNotReused
+    | TaskDiffers
     | Planned
     | WorkerRequested
     | WorkerGranted

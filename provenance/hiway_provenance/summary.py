@@ -53,7 +53,8 @@ class Tally:
 
     def add(self, record: records.Record) -> None:
         summary = self.summary
-        summary.updated = record.time
+        if not isinstance(record, records.RunEnded) or not record.posthumous:
+            summary.updated = record.time
         match record:
             case records.TaskReady():
                 if record.name not in summary.types:

@@ -40,6 +40,7 @@ class File(Struct, omit_defaults=True, gc=False):
     offset: int = 0
     source: str = ""  # The path or URI of a workflow input.
     in_place: bool = False
+    stamp: str = ""  # What the file system said of a large file then. It changes with any write.
     entries: "list[File] | None" = None  # Set for a directory.
 
     def leaves(self) -> "Iterator[File]":

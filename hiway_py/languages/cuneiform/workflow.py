@@ -224,7 +224,9 @@ class CuneiformWorkflow:
     def _too_deep(self) -> Failed:
         call = self._evaluator.last_call
         message = f"evaluation is nested more than {MAX_DEPTH:,} steps deep"
-        return Failed(Failure(message, call.place if call else None, "does this recursion ever end?"))
+        return Failed(
+            Failure(message, call.place if call else None, "does this recursion ever end?")
+        )
 
 
 def _known(value: Any) -> Any:

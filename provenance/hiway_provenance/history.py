@@ -1,0 +1,98 @@
+"""One run's journal, put in order by task and by worker."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from hiway_provenance import records
+from hiway_provenance.values import File, Function, Value, files_in
+
+
+class Attempt(Struct):
+    started: records.AttemptStarted
+    queued: float  # When the task became ready, or its previous attempt ended.
+    ended: records.AttemptEnded | None = None  # None if it still runs, or the run was killed.
+
+
+class TaskHistory(Struct):
+    ready: records.TaskReady
+    function: Function
+    attempts: list[Attempt] = []
+    reused: records.TaskReused | None = None
+    not_reused: str = ""  # Why not, if the run was resumed.
+    outputs: dict[str, Value] | None = None  # None unless it succeeded or was reused.
+
+    def input_files(self) -> Iterator[File]:
+        return files_in(self.ready.arguments.values())
+
+    def output_files(self) -> Iterator[File]:
+        return files_in((self.outputs or {}).values())
+
+
+class WorkerHistory(Struct):
+    requested: records.WorkerRequested
+    granted: records.WorkerGranted | None = None
+    ended: records.WorkerEnded | None = None
+
+
+class History:
+    """Tasks come after their parents. An output file is told from all others of its run by
+    `(prefix, name, hash)`; a file without a prefix is an input of the workflow."""
+
+    started: records.RunStarted
+
+    def __init__(self, journal: Iterable[records.Record]) -> None:
+        self.application = ""
+        self.functions: dict[str, Function] = {}  # By digest.
+        self.inputs: dict[str, File] = {}  # By path, as the workflow spells it.
+        self.tasks: dict[int, TaskHistory] = {}
+        self.workers: dict[int, WorkerHistory] = {}
+        self.answers: list[records.QueryAnswered] = []
+        self.failures: list[records.QueryFailed] = []
+        self.ended: records.RunEnded | None = None
+        self.last_time = 0.0
+        self._running: dict[int, Attempt] = {}
+        for record in journal:
+            self._add(record)
+
+    def _add(self, record: records.Record) -> None:
+        if not isinstance(record, records.RunEnded) or not record.posthumous:
+            self.last_time = record.time
+        match record:
+            case records.TaskReady():
+                self.tasks[record.task] = TaskHistory(record, self.functions[record.function])
+            case records.AttemptStarted():
+                task = self.tasks[record.task]
+                previous = task.attempts[-1].ended if task.attempts else None
+                attempt = Attempt(record, (previous or task.ready).time)
+                task.attempts.append(attempt)
+                self._running[record.attempt] = attempt
+            case records.AttemptEnded():
+                self._running.pop(record.attempt).ended = record
+                if record.report.ending == "succeeded":
+                    self.tasks[record.task].outputs = record.report.outputs
+            case records.TaskReused():
+                task = self.tasks[record.task]
+                task.reused, task.outputs = record, record.outputs
+            case records.TaskNotReused():
+                self.tasks[record.task].not_reused = record.reason
+            case records.RunStarted():
+                self.started = record
+            case records.Submitted():
+                self.application = record.application
+            case records.FunctionUsed():
+                self.functions[record.digest] = record.function
+            case records.InputFound():
+                self.inputs[record.path] = record.file
+            case records.WorkerRequested():
+                self.workers[record.worker] = WorkerHistory(record)
+            case records.WorkerGranted():
+                self.workers[record.worker].granted = record
+            case records.WorkerEnded():
+                self.workers[record.worker].ended = record
+            case records.QueryAnswered():
+                self.answers.append(record)
+            case records.QueryFailed():
+                self.failures.append(record)
+            case records.RunEnded():
+                self.ended = self.ended or record
