@@ -1,0 +1,19 @@
+"""What estimates are learned from."""
+
+from msgspec import Struct
+
+# Shorter runtimes count as this one, so that every runtime has a logarithm.
+SHORTEST_S = 0.001
+
+
+class Sample(Struct, frozen=True, array_like=True):
+    """One successful attempt."""
+
+    type: str
+    node: str
+    input_bytes: int | None
+    run_s: float
+    peak_memory_bytes: int = 0  # 0 if it was not measured.
+    output_bytes: int = 0
+    fetched_bytes: int = 0
+    stage_in_s: float = 0.0
