@@ -33,7 +33,7 @@ class Score(NamedTuple):
     type_mean: float
     last_on_node: float
     estimates: float
-    covered: float  # The share of runtimes between the 10% and 90% quantiles.
+    covered: float  # The share of non-zero runtimes between the 10% and 90% quantiles.
     planned: float  # The sum of the estimates' means over the sum of the runtimes.
 
 
@@ -98,7 +98,7 @@ def score(tasks: list[Task]) -> Score:
         sum(abs(mean - actual) for actual, mean, _, _ in scored),
         sum(abs(latest - actual) for actual, _, latest, _ in scored),
         sum(abs(estimate.seconds - actual) for actual, _, _, estimate in scored),
-        fmean(e.quantile(0.1) <= actual <= e.quantile(0.9) for actual, _, _, e in scored),
+        fmean(e.quantile(0.1) <= actual <= e.quantile(0.9) for actual, *_, e in scored if actual),
         sum(estimate.mean for *_, estimate in scored) / sum(actual for actual, *_ in scored),
     )
 

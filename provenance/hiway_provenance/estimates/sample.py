@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-# Shorter runtimes count as this one, so that every runtime has a logarithm.
+# Shorter durations count as this one, so that each has a logarithm and a reciprocal.
 SHORTEST_S = 0.001
 
 

@@ -1,6 +1,8 @@
 """How fast files reach a node."""
 
-DEFAULT_RATE = 100e6
+from hiway_provenance.estimates.sample import SHORTEST_S
+
+_DEFAULT_RATE = 100e6
 SMALLEST_TELLING_BYTES = 1_000_000  # A smaller fetch measures latency.
 
 _MEMORY = 8  # In fetches of the largest size.
@@ -12,11 +14,12 @@ class TransferRate:
     __slots__ = ("_weight", "seconds_per_byte")
 
     def __init__(self) -> None:
-        self.seconds_per_byte = 1.0 / DEFAULT_RATE
+        self.seconds_per_byte = 1.0 / _DEFAULT_RATE
         self._weight = 0.0
 
     def add(self, size: int, seconds: float) -> None:
+        pace = max(seconds, SHORTEST_S) / size
         weight = float(size) * size
         # Only a fetch of a like size makes earlier ones fade.
         self._weight = min(self._weight + weight, max(self._weight, _MEMORY * weight))
-        self.seconds_per_byte += weight / self._weight * (seconds / size - self.seconds_per_byte)
+        self.seconds_per_byte += weight / self._weight * (pace - self.seconds_per_byte)

@@ -1,4 +1,4 @@
-"""The median of the latest values."""
+"""Order statistics of the latest values."""
 
 from bisect import bisect_left, insort
 from collections import deque
@@ -6,11 +6,11 @@ from collections import deque
 from hiway_provenance.estimates.trend import MEMORY
 
 
-class RecentMedian:
-    __slots__ = ("_by_age", "_by_value", "value")
+class Window:
+    __slots__ = ("_by_age", "_by_value", "median", "upper_quartile")
 
     def __init__(self) -> None:
-        self.value = 0.0
+        self.median = self.upper_quartile = 0.0
         self._by_age: deque[float] = deque()
         self._by_value: list[float] = []
 
@@ -21,4 +21,5 @@ class RecentMedian:
         self._by_age.append(value)
         insort(ordered, value)
         middle = len(ordered) // 2
-        self.value = (ordered[middle] + ordered[~middle]) / 2.0
+        self.median = (ordered[middle] + ordered[~middle]) / 2.0
+        self.upper_quartile = ordered[len(ordered) * 3 // 4]
