@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,14 +17,19 @@ from hiway_py.text import read_source
 T = TypeVar("T")
 
 
-def load_settings(file: str | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+def load_settings(
+    file: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    recorded: Mapping[str, Any] | None = None,
+) -> Settings:
+    """What a replayed run has `recorded` gives way only to the named file and the overrides."""
     config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     usual = [os.path.join(config_home, "hiway", "hiway.toml"), "hiway.toml"]
-    merged: dict[str, Any] = {}
-    for path in [*filter(os.path.exists, usual), *filter(None, [file])]:
-        source = read_source(path)
-        merged = _merge(merged, _checked(_parse(source), source))
-    return from_data(_merge(merged, _checked(dict(overrides or {}), None)), Settings)
+    merged = reduce(_merge, map(_read, filter(os.path.exists, usual)), dict[str, Any]())
+    if recorded:
+        merged = _merge(merged | {"tasks": {}}, _checked(dict(recorded), None))
+    layers = [_read(file) if file else {}, _checked(dict(overrides or {}), None)]
+    return from_data(reduce(_merge, layers, merged), Settings)
 
 
 def validate(data: Mapping[str, Any], kind: type[T], table: str, source: Source | None = None) -> T:
@@ -38,11 +44,12 @@ def validate(data: Mapping[str, Any], kind: type[T], table: str, source: Source 
     raise SourceError(source, _place_of(source, keys), message, hint=hint)
 
 
-def _parse(source: Source) -> dict[str, Any]:
+def _read(path: str) -> dict[str, Any]:
     import tomllib
 
+    source = read_source(path)
     try:
-        return tomllib.loads(source.text)
+        return _checked(tomllib.loads(source.text), source)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         message, _, where = str(error).partition(" (at ")
         line, column = map(int, re.findall(r"\d+", where) or [source.text.count("\n") + 1, 1])
@@ -59,7 +66,8 @@ def _merge(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]
     merged = dict(lower)
     for key, value in upper.items():
         below = merged.get(key)
-        merged[key] = _merge(below, value) if isinstance(below, dict) else value
+        both_tables = isinstance(below, dict) and isinstance(value, dict)
+        merged[key] = _merge(merged[key], value) if both_tables else value
     return merged
 
 

@@ -12,6 +12,7 @@ from hiway_provenance.records import (
     Place,
     QueryAnswered,
     QueryFailed,
+    TaskDiffers,
 )
 from hiway_provenance.values import Function, Value
 
@@ -29,6 +30,7 @@ class Ready(Struct):
     task: int
     arguments: dict[str, Value]
     parents: list[int]
+    prefix: str = ""  # For the names of its outputs, if not the one that follows from its key.
 
 
 class Dropped(Struct):
@@ -41,7 +43,7 @@ class InputWanted(Struct):
     path: str
 
 
-News = Unfolded | Ready | Dropped | InputWanted | QueryAnswered | QueryFailed
+News = Unfolded | Ready | Dropped | InputWanted | QueryAnswered | QueryFailed | TaskDiffers
 
 
 class Workflow(Protocol):

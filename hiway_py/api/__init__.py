@@ -1,8 +1,31 @@
 """The Python interface. The command line is a thin layer over it."""
 
+from hiway_py.api.asking import lineage, list_runs, usage
+from hiway_py.api.cleaning import plan_cleaning
+from hiway_py.api.compacting import compact
+from hiway_py.api.exporting import export
+from hiway_py.api.rehearsing import DryRun, dry_run
+from hiway_py.api.replaying import prepare_replay
 from hiway_py.api.runs import Result, Run
-from hiway_py.api.starting import check, submit
+from hiway_py.api.starting import check, prepare, start
 from hiway_py.api.stores import find_run
 from hiway_py.config_files import load_settings
 
-__all__ = ["Result", "Run", "check", "find_run", "load_settings", "submit"]
+__all__ = [
+    "DryRun",
+    "Result",
+    "Run",
+    "check",
+    "compact",
+    "dry_run",
+    "export",
+    "find_run",
+    "lineage",
+    "list_runs",
+    "load_settings",
+    "plan_cleaning",
+    "prepare",
+    "prepare_replay",
+    "start",
+    "usage",
+]

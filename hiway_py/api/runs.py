@@ -34,7 +34,8 @@ class Result:
 class Run:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._folder = handle.folder
+        self.folder = handle.folder
+        self.store = handle.folder.store
         self._final: Summary | None = None
         self.id = handle.folder.run
 
@@ -46,18 +47,18 @@ class Run:
 
     @cached_property
     def started(self) -> RunStarted:
-        return self._folder.started()
+        return self.folder.started()
 
     def records(self) -> Iterator[AnyRecord]:
         """The journal so far."""
-        return self._folder.records()
+        return self.folder.records()
 
     def history(self) -> History:
         return History(self.records())
 
     def earlier_history(self, run: str) -> History | None:
         """That of a run from which this one has reused tasks, unless it has been removed."""
-        history = History(RunFolder(self._folder.store, run).records())
+        history = History(RunFolder(self.store, run).records())
         return history if history.tasks else None
 
     def status(self) -> Summary:
@@ -75,7 +76,7 @@ class Run:
         summary, queries = self.wait(), self.started.workflow.queries
         out = os.path.abspath(out or self.started.out)
         try:
-            answers = deliver(self._folder.store, summary.answers, queries > 1, out)
+            answers = deliver(self.store, summary.answers, queries > 1, out)
         except (OSError, HiwayError) as error:
             hint = f"the results are kept; fetch them with `hiway attach {self.id} --out FOLDER`"
             raise HiwayError(f"cannot deliver the results: {describe(error)}", hint=hint) from None
@@ -91,7 +92,7 @@ class Run:
         if self._final is None:
             for _ in self._from_master(_STOP_S, protocol.Stop()):
                 pass
-        if self._final is None and (summary := self._folder.summary()).status == "running":
+        if self._final is None and (summary := self.folder.summary()).status == "running":
             self._handle.kill()
             summary = self._close(RunEnded("interrupted", posthumous=True))
         self._final = self._final or summary
@@ -125,7 +126,7 @@ class Run:
                     return
 
     def _from_journal(self) -> Summary:
-        summary = self._folder.summary()
+        summary = self.folder.summary()
         if summary.status == "running":
             outcome, reason = self._handle.condition()
             if outcome is None:
@@ -136,6 +137,6 @@ class Run:
         return summary
 
     def _close(self, ended: RunEnded) -> Summary:
-        if self._folder.summary().status == "running":  # The master may have got there first.
-            self._folder.close(ended)
-        return self._folder.summary()
+        if self.folder.summary().status == "running":  # The master may have got there first.
+            self.folder.close(ended)
+        return self.folder.summary()

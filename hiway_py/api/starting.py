@@ -4,14 +4,14 @@ import getpass
 import os
 import platform
 import socket
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import hiway_py
-from hiway_provenance.records import RunStarted
+from hiway_provenance.records import Definition, RunStarted
 from hiway_py import languages
 from hiway_py.api.runs import Run
-from hiway_py.backends.base import Handle
+from hiway_py.backends.base import Submission
 from hiway_py.config import Settings, to_data
 from hiway_py.config_files import load_settings
 from hiway_py.errors import HiwayError
@@ -27,22 +27,40 @@ def check(workflow: PathLike, parameters: Mapping[str, Any] | None = None) -> No
     languages.load(os.fspath(workflow), parameters or {}, os.getcwd())
 
 
-def submit(
+def prepare(
     workflow: PathLike,
     parameters: Mapping[str, Any] | None = None,
     *,
     settings: Settings | None = None,
     data_dir: PathLike = ".",
     out: PathLike | None = None,
-    detach: bool = False,
-) -> Run:
-    """Start a run. Unless it is detached or on YARN, it ends when this process does."""
+    resume: bool = False,
+    command: Sequence[str] = (),
+) -> Submission:
+    """Read and check all that a run needs, for `start` or `dry_run`. Nothing is written."""
     settings = settings or load_settings()
     data_dir = os.fspath(data_dir)
     data_dir = data_dir if is_hdfs(data_dir) else os.path.abspath(data_dir)
     definition, evaluation = languages.load(os.fspath(workflow), parameters or {}, data_dir)
+    started = first_record(definition, settings, out)
+    started.resume, started.command = resume, list(command)
+    return Submission(started, evaluation, settings)
+
+
+def start(submission: Submission, *, detach: bool = False) -> Run:
+    """Unless the run is detached or on YARN, it ends when this process does."""
+    if submission.settings.on == "yarn":
+        from hiway_py.backends.yarn import client as yarn
+
+        return Run(yarn.start(submission))
+    from hiway_py.backends.local import client as local
+
+    return Run(local.start(submission, detach=detach))
+
+
+def first_record(definition: Definition, settings: Settings, out: PathLike | None) -> RunStarted:
     run = new_run_id()
-    started = RunStarted(
+    return RunStarted(
         run=run,
         user=getpass.getuser(),
         host=socket.gethostname(),
@@ -52,17 +70,8 @@ def submit(
         scheduler=find_scheduler(settings.scheduler),
         versions={"hiway": hiway_py.__version__, "python": platform.python_version()},
         out=_result_folder(os.path.join("hiway-results", run) if out is None else os.fspath(out)),
+        directory=os.getcwd(),
     )
-    handle: Handle
-    if settings.on == "yarn":
-        from hiway_py.backends.yarn import client as yarn
-
-        handle = yarn.start(started, evaluation, settings)
-    else:
-        from hiway_py.backends.local import client as local
-
-        handle = local.start(started, evaluation, settings, detach=detach)
-    return Run(handle)
 
 
 def _result_folder(out: str) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 from hiway_py.api.runs import Run
-from hiway_py.backends.base import Handle
 from hiway_py.backends.local import client as local
 from hiway_py.config import Settings
 from hiway_py.config_files import load_settings
@@ -21,7 +20,7 @@ def find_run(
     """`name` is an id, a unique prefix or `last`. `on` limits the search to one backend."""
     searched = []
     matches: dict[str, Store] = {}
-    for store, ids in _stores(settings or load_settings(), on, warn):
+    for store, ids in open_stores(settings or load_settings(), on, warn):
         searched.append(store.root)
         matches |= {run: store for run in ids if name == "last" or run.startswith(name)}
         if name in matches:
@@ -32,10 +31,10 @@ def find_run(
     if len(matches) > 1 and name != "last":
         some = ", ".join(sorted(matches)[-3:])
         raise HiwayError(f"`{name}` is the start of {len(matches)} runs, such as {some}")
-    return Run(_handle(RunFolder(matches[max(matches)], max(matches))))
+    return open_run(matches[max(matches)], max(matches))
 
 
-def _stores(
+def open_stores(
     settings: Settings, on: str | None, warn: Callable[[str], None]
 ) -> Iterator[tuple[Store, list[str]]]:
     if on != "yarn":
@@ -55,9 +54,9 @@ def _stores(
             yield store, ids
 
 
-def _handle(folder: RunFolder) -> Handle:
-    if not folder.store.is_remote:
-        return local.LocalHandle(folder)
+def open_run(store: Store, run: str) -> Run:
+    if not store.is_remote:
+        return Run(local.LocalHandle(RunFolder(store, run)))
     from hiway_py.backends.yarn.client import YarnHandle
 
-    return YarnHandle(folder)
+    return Run(YarnHandle(RunFolder(store, run)))

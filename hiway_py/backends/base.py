@@ -1,11 +1,54 @@
 """A backend as the client sees it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from hiway_provenance.records import Outcome
+from hiway_provenance.records import InputFound, Outcome, Record, RunStarted
+from hiway_provenance.values import File
+from hiway_py.config import Settings
 from hiway_py.protocol import Channel
+from hiway_py.storage.intake import InputIntake
+from hiway_py.storage.paths import absolute, is_hdfs
 from hiway_py.storage.run_folder import RunFolder
+from hiway_py.storage.store import Store
+from hiway_py.task import Workflow
+
+
+class RecordedInputs(NamedTuple):
+    """The inputs of a run that is replayed, and where their contents are."""
+
+    files: Mapping[str, File]
+    store_root: str | None
+    read: Callable[[File], Iterable[bytes]]
+
+
+class Submission(NamedTuple):
+    started: RunStarted
+    workflow: Workflow
+    settings: Settings
+    recorded: RecordedInputs | None = None
+
+    def input_locations(self) -> list[str]:
+        return [absolute(path, self.started.workflow.data_dir) for path in self.workflow.inputs()]
+
+    def opening(self, store: Store, intake: InputIntake) -> list[Record]:
+        """Bring into the store the inputs that the master could not reach by itself."""
+        found: list[Record] = []
+        if self.recorded:
+            for path, file in self.recorded.files.items():
+                here = self.recorded.store_root == store.root
+                found.append(
+                    InputFound(path, file if here else intake.copy(file, self.recorded.read))
+                )
+        elif store.is_remote:
+            data_dir = self.started.workflow.data_dir
+            local = [
+                path for path in self.workflow.inputs() if not is_hdfs(absolute(path, data_dir))
+            ]
+            found += [intake.look_up(path, data_dir) for path in local]
+        intake.pack()
+        return [self.started, *found]
 
 
 class Condition(NamedTuple):

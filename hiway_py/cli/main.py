@@ -15,6 +15,13 @@ _COMMANDS = {
     "status": "inspecting:status",
     "logs": "inspecting:logs",
     "kill": "inspecting:kill",
+    "runs": "asking:runs",
+    "replay": "running:replay",
+    "lineage": "asking:lineage",
+    "usage": "asking:usage",
+    "export": "exporting:export",
+    "compact": "exporting:compact",
+    "clean": "asking:clean",
     "cluster": "cluster:cluster",
 }
 

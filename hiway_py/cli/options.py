@@ -39,15 +39,31 @@ parameters = click.option(
 )
 
 
+def together(*decorators: Callable[[Decorated], Decorated]) -> Callable[[Decorated], Decorated]:
+    return lambda command: functools.reduce(lambda c, wrap: wrap(c), decorators[::-1], command)
+
+
+def with_stores(command: Decorated) -> Decorated:
+    """Give the command `settings`, `on` and `warn`, which say where to look for runs."""
+
+    @click.option("--on", type=BACKENDS, help="Look only at the store of this backend.")
+    @config
+    @functools.wraps(command)
+    def configured(config: str | None, **others: Any) -> None:
+        command(settings=api.load_settings(config), warn=say, **others)
+
+    return configured
+
+
 def with_run(command: Decorated) -> Decorated:
     """Give the command the run that its RUN argument names."""
 
     @click.argument("name", metavar="RUN")
-    @click.option("--on", type=BACKENDS, help="Look only for runs of this backend.")
-    @config
+    @with_stores
     @functools.wraps(command)
-    def find(name: str, on: str | None, config: str | None, **others: Any) -> None:
-        with api.find_run(name, api.load_settings(config), on, say) as run:
+    def find(name: str, **others: Any) -> None:
+        stores = {key: others.pop(key) for key in ("settings", "on", "warn")}
+        with api.find_run(name, **stores) as run:
             command(run, **others)
 
     return find

@@ -2,37 +2,58 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
-import click
 import msgspec
 
 from hiway_provenance.records import Failure, Source
-from hiway_provenance.summary import Counts, Summary
+from hiway_provenance.summary import Summary
 from hiway_py import api
 from hiway_py.errors import excerpt
 from hiway_py.languages.cuneiform.printer import render
 
 _LOG_LINES, _SCRIPT_LINES, _LINE_WIDTH = 30, 200, 500
+_FORMATS = {int: ",", float: ",.3f"}
 
 
 def to_json(data: object) -> str:
     return msgspec.json.encode(data, enc_hook=lambda path: {"file": str(path)}).decode()
 
 
-def run_as_data(run: str, status: str, tasks: Counts | None, values: list[Any]) -> dict[str, Any]:
-    tasks = tasks or Counts()
+def result_as_json(result: api.Result) -> str:
+    summary, tasks = result.summary, result.summary.tasks
     counts = {"ran": tasks.ran, "reused": tasks.reused, "failed": tasks.failed}
-    return {"run": run, "status": status, "tasks": counts, "results": values}
+    data: dict[str, object] = {"run": summary.run, "status": summary.status}
+    data |= {"tasks": counts, "results": result.values}
+    if summary.differing:
+        data["first_differences"] = [
+            {"task": each.task, "name": each.name, "differences": each.differences}
+            for each in summary.first_differences
+        ]
+    return to_json(data)
 
 
-def print_result(result: api.Result, as_json: bool) -> None:
-    summary = result.summary
-    if as_json:
-        click.echo(to_json(run_as_data(summary.run, summary.status, summary.tasks, result.values)))
-        return
-    for answer in sorted(summary.answers, key=lambda answer: answer.query):
-        click.echo(render(result.values[answer.query], answer.type), color=True)
+def result_as_text(result: api.Result) -> str:
+    answers = sorted(result.summary.answers, key=lambda answer: answer.query)
+    delivered = answers if result.values else []
+    return "\n".join(render(result.values[answer.query], answer.type) for answer in delivered)
+
+
+def replay_verdict(summary: Summary, original: str, sources: Sequence[Source]) -> str:
+    if summary.status == "succeeded":
+        return f"Every output is identical to that of run {original}"
+    lines = []
+    for each in summary.first_differences:
+        lines.append(f"First to differ: task {each.task}, `{each.name}`")
+        lines += [f"  {difference}" for difference in each.differences]
+        lines += [failure_report(each.failure, sources)] if each.failure else []
+    lines.append(f"Tasks that differ from run {original}: {summary.differing:,}")
+    return harmless("\n".join(lines))
+
+
+def size(count: int) -> str:
+    units = ("bytes", "KB", "MB", "GB", "TB")
+    power = min(max(count.bit_length() - 1, 0) // 10, len(units) - 1)
+    return f"{count / 1024**power:.{1 if power else 0}f} {units[power]}"
 
 
 def counted(number: int, noun: str) -> str:
@@ -95,7 +116,7 @@ def harmless(text: str) -> str:
 
 def table(rows: Sequence[Sequence[object]]) -> str:
     """The first row is the header. Numbers are aligned to the right."""
-    cells = [[f"{c:,}" if isinstance(c, int | float) else str(c) for c in row] for row in rows]
+    cells = [[format(cell, _FORMATS.get(type(cell), "")) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     right = [isinstance(cell, int | float) for cell in rows[-1]]
     return "\n".join(

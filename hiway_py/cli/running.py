@@ -1,53 +1,59 @@
-"""`run`, `check` and `attach`."""
+"""`run`, `replay`, `check` and `attach`."""
 
+import os
+import shlex
 import sys
+from collections import Counter
 from typing import Any, NoReturn
 
 import click
 
+from hiway_provenance.summary import Summary
 from hiway_py import api
+from hiway_py.backends.base import Submission
 from hiway_py.cli import options, printing
 from hiway_py.cli.options import say
 from hiway_py.cli.progress import Progress
 
 _EXIT_STATUS = {"succeeded": 0, "failed": 1, "interrupted": 130}
 
+_execution_options = options.together(
+    click.option("--on", type=options.BACKENDS, help="Where to run."),
+    click.option("--slots", type=click.IntRange(1), metavar="N", help="The most cores in use."),
+    click.option("--scheduler", metavar="NAME", help="The strategy that places tasks."),
+    options.config,
+    click.option("--out", metavar="DIR", help="Where results go.  [default: hiway-results/RUN]"),
+    click.option("--detach", is_flag=True, help="Print the run's id and leave it running."),
+    options.as_json,
+)
+
 
 @click.command()
 @click.argument("file")
-@click.option("--on", type=options.BACKENDS, help="Where to run.  [default: local]")
-@click.option("--slots", type=click.IntRange(1), metavar="N", help="The most cores in use at once.")
-@click.option("--scheduler", metavar="NAME", help="The strategy that places tasks.")
-@options.config
+@_execution_options
 @options.parameters
 @click.option("--data-dir", metavar="DIR", default=".", help="Where relative input paths start.")
-@click.option("--out", metavar="DIR", help="Where result files go.  [default: hiway-results/RUN]")
-@click.option("--detach", is_flag=True, help="Print the run's id and leave it running.")
-@options.as_json
+@click.option("--resume", is_flag=True, help="Reuse matching results of any earlier run.")
+@click.option("--dry-run", is_flag=True, help="Show what would run, and why.")
 def run(
-    file: str,
-    on: str | None,
-    slots: int | None,
-    scheduler: str | None,
-    config: str | None,
-    parameters: dict[str, str],
-    as_json: bool,
-    **others: Any,
+    file: str, config: str | None, detach: bool, dry_run: bool, as_json: bool, **others: Any
 ) -> None:
-    """Run a workflow."""
-    flags = {"on": on, "slots": slots, "scheduler": scheduler and {"name": scheduler}}
-    settings = api.load_settings(config, {key: value for key, value in flags.items() if value})
-    with api.submit(file, parameters, settings=settings, **others) as started:
-        if others["detach"]:
-            say(f"Follow it and fetch its results with: hiway attach {started.id}")
-            summary = printing.run_as_data(started.id, "running", None, [])
-            click.echo(printing.to_json(summary) if as_json else started.id)
-            return
-        try:
-            say(f"Run {started.id} has started {'on YARN' if settings.on == 'yarn' else 'locally'}")
-            _follow(started, None, as_json)
-        except KeyboardInterrupt:
-            _stop(started, as_json)
+    """Run a workflow, on this machine unless told otherwise."""
+    settings = api.load_settings(config, _take_overrides(others))
+    submission = api.prepare(file, settings=settings, command=sys.argv[1:], **others)
+    if dry_run:
+        _show_dry_run(api.dry_run(submission), submission, as_json)
+    _execute(submission, detach, as_json)
+
+
+@click.command()
+@click.argument("name", metavar="RUN")
+@_execution_options
+@click.option("--target", metavar="FILE", help="Replay only what this result file needs.")
+def replay(name: str, detach: bool, as_json: bool, **others: Any) -> None:
+    """Run the tasks of a run or a bundle again, and compare their outputs with the record."""
+    overrides = _take_overrides(others)
+    _execute(api.prepare_replay(name, overrides=overrides, warn=say, **others), detach, as_json)
 
 
 @click.command()
@@ -71,13 +77,32 @@ def attach(run: api.Run, out: str | None, as_json: bool) -> None:
     _follow(run, out, as_json)
 
 
+def _take_overrides(given: dict[str, Any]) -> dict[str, Any]:
+    scheduler = given.pop("scheduler")
+    flags = {key: given.pop(key) for key in ("on", "slots")}
+    flags["scheduler"] = scheduler and {"name": scheduler}
+    return {key: value for key, value in flags.items() if value}
+
+
+def _execute(submission: Submission, detach: bool, as_json: bool) -> None:
+    with api.start(submission, detach=detach) as run:
+        if detach:
+            say(f"Follow it and fetch its results with: hiway attach {run.id}")
+            started = api.Result(Summary(run=run.id), [], None)
+            click.echo(printing.result_as_json(started) if as_json else run.id)
+            return
+        try:
+            where = "on YARN" if submission.settings.on == "yarn" else "locally"
+            say(f"Run {run.id} has started {where}")
+            _follow(run, None, as_json)
+        except KeyboardInterrupt:
+            _stop(run, as_json)
+
+
 def _follow(run: api.Run, out: str | None, as_json: bool) -> NoReturn:
     with Progress(run) as progress:
-        summary = run.wait(progress.show)
-    result = run.result(out)
-    printing.print_result(result, as_json)
-    say(printing.closing_line(summary) + (f"\nResults are in {result.out}" if result.out else ""))
-    sys.exit(_EXIT_STATUS[summary.status])
+        run.wait(progress.show)
+    _conclude(run, run.result(out), as_json)
 
 
 def _stop(run: api.Run, as_json: bool) -> NoReturn:
@@ -87,10 +112,50 @@ def _stop(run: api.Run, as_json: bool) -> NoReturn:
             summary = run.cancel()
             break
         except KeyboardInterrupt:
-            if run.started.backend == "local":
+            if not run.store.is_remote:
                 raise  # Workers end their tasks when this process goes.
             say("Still stopping: the application must not be left running")
-    if as_json:
-        printing.print_result(api.Result(summary, [], None), as_json)
+    if summary.status != "interrupted":
+        say(f"The run had already ended; fetch its results with: hiway attach {run.id}")
+        sys.exit(_EXIT_STATUS["interrupted"])
+    _conclude(run, api.Result(summary, [], None), as_json)
+
+
+def _conclude(run: api.Run, result: api.Result, as_json: bool) -> NoReturn:
+    summary, started = result.summary, run.started
+    if text := printing.result_as_json(result) if as_json else printing.result_as_text(result):
+        click.echo(text, color=True)
+    for name, reasons in summary.not_reused.items():
+        for reason in reasons:
+            say(printing.harmless(f"Not reused: `{name}`: {reason}"))
+    if replayed := started.workflow.replay:
+        say(printing.replay_verdict(summary, replayed.run, started.workflow.sources))
     say(printing.closing_line(summary))
-    sys.exit(_EXIT_STATUS["interrupted"])
+    if result.out:
+        say(f"Results are in {result.out}")
+    if summary.status != "succeeded" and started.command:
+        say(f"Resume it with: {_resume_command(started.command, started.directory)}")
+    sys.exit(_EXIT_STATUS[summary.status])
+
+
+def _resume_command(typed: list[str], directory: str) -> str:
+    command = shlex.join(
+        ["hiway", typed[0], *(["--resume"] * ("--resume" not in typed)), *typed[1:]]
+    )
+    return command if directory == os.getcwd() else f"cd {shlex.quote(directory)} && {command}"
+
+
+def _show_dry_run(forecast: api.DryRun, submission: Submission, as_json: bool) -> NoReturn:
+    if as_json:
+        click.echo(printing.to_json(forecast))
+    elif rows := [(t.task, t.name, t.action, t.reason) for t in forecast.tasks]:
+        click.echo(
+            printing.harmless(printing.table([("task", "function", "action", "why"), *rows]))
+        )
+    for failure in forecast.failures:
+        say(printing.failure_report(failure, submission.started.workflow.sources))
+    counts = Counter(task.action for task in forecast.tasks)
+    say(f"{counts['run']:,} would run, {counts['reuse']:,} would be reused")
+    if not forecast.complete:
+        say(f"{counts['depends']:,} depend on their results, which may call for more tasks")
+    sys.exit(1 if forecast.failures else 0)

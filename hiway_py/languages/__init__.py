@@ -6,6 +6,7 @@ from typing import Any
 from hiway_provenance.records import Definition
 from hiway_py.languages.cuneiform.program import Program
 from hiway_py.languages.cuneiform.workflow import CuneiformWorkflow
+from hiway_py.languages.replay import ReplayWorkflow
 from hiway_py.task import Workflow
 
 
@@ -20,6 +21,8 @@ def load(path: str, parameters: Mapping[str, Any], data_dir: str) -> tuple[Defin
 
 def restore(definition: Definition) -> Workflow:
     """Start a workflow from its record, without reading any file."""
+    if definition.replay:
+        return ReplayWorkflow(definition.replay)
     program = Program.from_sources(definition.sources)
     program.set(definition.parameters)
     return CuneiformWorkflow(program)

@@ -32,7 +32,7 @@ def stage(arguments: Mapping[str, Value]) -> Call:
     def plain(value: Scalar) -> str | bool:
         if not isinstance(value, File):
             return value
-        identity = (value.prefix, value.name, value.hash, value.source)
+        identity = value.identity
         if identity not in names:
             name = first = _joined(value.prefix, value.name)
             while name in inputs:

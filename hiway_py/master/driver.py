@@ -14,23 +14,28 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from hiway_provenance import records
+from hiway_provenance.digest import Digester
 from hiway_provenance.records import InputFound, InputMissing, Record
-from hiway_provenance.summary import Summary, Tally
+from hiway_provenance.summary import Summary
 from hiway_provenance.values import files_in
 from hiway_py import protocol
 from hiway_py.background import Background
 from hiway_py.config import Settings, from_data
+from hiway_py.errors import HiwayError, describe
 from hiway_py.master import events
 from hiway_py.master.events import Command, Event
 from hiway_py.master.keeper import Keeper
+from hiway_py.master.memory import Memory
 from hiway_py.master.plugins import load_scheduler
 from hiway_py.master.server import Connection
 from hiway_py.master.state import Master
+from hiway_py.storage.index import write_digest
 from hiway_py.storage.intake import InputIntake
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.task import InputWanted, Workflow
 
 _TICK_S = 0.25
+_RECALL_BATCH = 2000
 # Counted in ticks, so that a master that was busy or suspended does not blame its workers.
 _MAX_SILENT_TICKS = round(6 * protocol.HEARTBEAT_S / _TICK_S)
 _FAREWELL_S, _FAREWELL_POLL_S = 5.0, 0.001
@@ -61,14 +66,18 @@ class Driver:
         self._provider = provider
         self._data_dir = started.workflow.data_dir
         settings = from_data(started.settings, Settings)
-        self._master = Master(workflow, settings, load_scheduler(started.scheduler))
+        self._master = Master(
+            workflow, settings, load_scheduler(started.scheduler), resume=started.resume
+        )
+        self._memory = Memory(folder.store, started)
         languages = {function.language for function in workflow.functions()}
         interpreters = {each: getattr(settings.interpreters, each.lower()) for each in languages}
         store = folder.store
         self._welcome = protocol.Welcome(folder.run, store.root, store.mounts.access, interpreters)
-        self._tally = Tally()
+        self._digester = Digester()
+        self._summary = self._digester.tally.summary
         for record in opening:
-            self._tally.add(record)
+            self._digester.add(record)
             if isinstance(record, InputFound | InputMissing):
                 workflow.input_known(record)
         self._final: Summary | None = None
@@ -76,6 +85,8 @@ class Driver:
         self._workers: dict[int, Connection] = {}
         self._expected: set[int] = set()
         self._watchers: set[Connection] = set()
+        self._recalls: list[events.Recall] = []
+        self._recalling = False
         self._background = Background(4)
         self._began = time.monotonic()
         self._loop = asyncio.new_event_loop()
@@ -90,7 +101,7 @@ class Driver:
         finally:
             self._background.close()
             self._loop.close()
-        return self._tally.summary
+        return self._summary
 
     def post(self, event: Event) -> None:
         """Safe from any thread."""
@@ -109,8 +120,9 @@ class Driver:
         self._provider.start(self.post)
         self._loop.call_soon(self._tick)
         await self._ended.wait()
+        digest = self._background.submit(write_digest, self._folder, self._digester.digest())
         self._keeper.close()
-        summary = self._tally.summary
+        summary = self._summary
         if self._keeper.error:
             summary.status, summary.error = "failed", self._keeper.error
         self._final = summary
@@ -122,6 +134,7 @@ class Driver:
             if not self._connections:
                 break
         server.close()
+        digest.result()
 
     def _crashed(self, _: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
         error = context.get("exception")
@@ -151,13 +164,13 @@ class Driver:
             watcher.send(protocol.Progress(self._final))
             watcher.close()
         elif not watcher.backlog and not self._ended.is_set():
-            so_far = msgspec.structs.replace(self._tally.summary, answers=[])
+            so_far = msgspec.structs.replace(self._summary, answers=[])
             watcher.send(protocol.Progress(so_far))
 
     def _on_message(self, connection: Connection, message: protocol.AnyMessage) -> None:
         match message:
             case protocol.Finished(attempt, report, contents):
-                if contents and not self._ended.is_set():
+                if not self._ended.is_set():
                     self._keeper.add_files(files_in(report.outputs.values()), contents)
                 self._handle(events.AttemptFinished(attempt, report))
             case protocol.Hello(protocol.VERSION, worker) if worker in self._expected:
@@ -189,14 +202,18 @@ class Driver:
                 self._send(command)
             elif isinstance(command, InputWanted):
                 self._want_input(command.path)
+            elif isinstance(command, events.Recall):
+                self._recalls.append(command)
             else:
                 command.time = now
                 recorded.append(command)
-                self._tally.add(command)
+                self._digester.add(command)
                 if isinstance(command, _ORDERS):
                     self._order(command)
         if recorded:
             self._keeper.add_records(recorded)
+        if self._recalls and not self._recalling:
+            self._recall()
 
     def _send(self, send: events.Send) -> None:
         if isinstance(send.message, protocol.Launch) and send.message.inputs:
@@ -221,10 +238,23 @@ class Driver:
         """Do blocking work elsewhere, and go on with its result here."""
 
         def resume(future: Future[T]) -> None:
-            if not self._ended.is_set():
+            if isinstance(error := future.exception(), OSError | HiwayError):
+                self._handle(events.Halt("failed", describe(error)))
+            elif not self._ended.is_set():
                 then(future.result())
 
         self._background.submit(work).add_done_callback(lambda done: self._soon(resume, done))
+
+    def _recall(self) -> None:
+        """One batch at a time. Those that come up meanwhile form the next."""
+        batch, self._recalls = self._recalls[:_RECALL_BATCH], self._recalls[_RECALL_BATCH:]
+        self._recalling = True
+
+        def tell(recalled: events.Recalled) -> None:
+            self._recalling = False
+            self._handle(recalled)
+
+        self._offload(lambda: self._memory.recall(batch), tell)
 
     def _want_input(self, path: str) -> None:
         intake = InputIntake(self._folder.store, self._folder.run)

@@ -14,8 +14,12 @@ from hiway_provenance.records import (
     Outcome,
     Record,
     Report,
+    TaskNotReused,
+    TaskReady,
+    TaskReused,
     WorkerGranted,
 )
+from hiway_provenance.values import Function
 from hiway_py.protocol import Abort, Launch
 from hiway_py.task import InputWanted
 from hiway_schedulers import Node
@@ -48,6 +52,10 @@ class AttemptFinished(Struct):
     report: Report
 
 
+class Recalled(Struct):
+    verdicts: Sequence[TaskReused | TaskNotReused]
+
+
 class Halt(Struct):
     """End the run now: the user has asked for it, or something that the run needs is broken."""
 
@@ -64,6 +72,7 @@ Event = (
     | AttemptFinished
     | InputFound
     | InputMissing
+    | Recalled
     | Halt
 )
 
@@ -73,4 +82,11 @@ class Send(Struct):
     message: Launch | Abort
 
 
-Command = Send | InputWanted | Record
+class Recall(Struct):
+    """Look for an earlier result of this task."""
+
+    ready: TaskReady
+    function: Function
+
+
+Command = Send | InputWanted | Recall | Record

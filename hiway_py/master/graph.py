@@ -10,7 +10,7 @@ from hiway_provenance.records import Failure, Place
 from hiway_provenance.values import Function, Value
 from hiway_py.config import Settings, TaskSettings
 from hiway_py.master import calls
-from hiway_py.master.events import Command
+from hiway_py.master.events import Command, Recall
 from hiway_py.task import Dropped, Ready, Unfolded, Workflow
 from hiway_schedulers import Scheduler, Task
 
@@ -26,7 +26,7 @@ class GraphTask(Task, eq=False, kw_only=True):
     kind: TaskType
     place: Place
     after: int | None
-    state: Literal["unfolded", "ready", "running", "ended"] = "unfolded"
+    state: Literal["unfolded", "recalling", "ready", "running", "ended"] = "unfolded"
     prefix: str = ""
     call: calls.Call | None = None
     twins: list[int] = []  # Identical calls, which share this one's result.
@@ -46,6 +46,7 @@ class Graph:
         commands: list[Command],
         obstacle: Callable[[TaskType], Failure | None],
         abort: Callable[[GraphTask], None],
+        resume: bool,
     ) -> None:
         self.workflow = workflow
         self._settings = settings
@@ -53,13 +54,14 @@ class Graph:
         self._commands = commands
         self._obstacle = obstacle
         self._abort = abort
+        self._resume = resume
         self._types: dict[Function, TaskType] = {}
         self._tasks: dict[int, GraphTask] = {}
         self._by_key: dict[str, GraphTask] = {}
         self._prefixes: set[str] = set()
         self._last_ended: int | None = None
         self.ready_count = 0
-        self.any_query_failed = False
+        self.has_failed = False
 
     def open_tasks(self) -> Iterator[GraphTask]:
         return (t for i, t in list(self._tasks.items()) if t.id == i and t.state != "ended")
@@ -78,9 +80,20 @@ class Graph:
                     case records.QueryAnswered():
                         self._answer(item)
                     case _:
-                        self.any_query_failed |= isinstance(item, records.QueryFailed)
+                        self.has_failed |= isinstance(
+                            item, records.QueryFailed | records.TaskDiffers
+                        )
                         self._commands.append(item)
         self._last_ended = None
+
+    def recalled(self, verdict: records.TaskReused | records.TaskNotReused) -> None:
+        task = self._tasks[verdict.task]
+        if task.state == "recalling":
+            self._commands.append(verdict)
+            if isinstance(verdict, records.TaskReused):
+                self.end(task, verdict.outputs)
+            else:
+                self.enqueue(task)
 
     def enqueue(self, task: GraphTask) -> None:
         task.state = "ready"
@@ -103,7 +116,7 @@ class Graph:
     def abandon(self, task: GraphTask, failure: Failure | None) -> None:
         if task.state == "running":
             self._abort(task)
-        elif task.state == "ready":
+        elif task.state in ("recalling", "ready"):
             self._commands.append(records.TaskAbandoned(task.id, failure))
         if task.state != "ended":
             self.end(task, failure)
@@ -154,22 +167,18 @@ class Graph:
         if first is not task:
             self._merge(task, first)
             return
-        task.prefix, task.call = f"{key[: calls.PREFIX_DIGITS]}_", call
+        task.prefix, task.call = news.prefix or f"{key[: calls.PREFIX_DIGITS]}_", call
         self._prefixes.add(task.prefix)
         task.parents = parents = list({self._tasks[p].id: None for p in news.parents})
-        self._commands.append(
-            records.TaskReady(
-                task.id,
-                key,
-                task.type,
-                kind.digest,
-                task.place,
-                news.arguments,
-                parents,
-                task.after,
-            )
+        ready = records.TaskReady(
+            task.id, key, task.type, kind.digest, task.place, news.arguments, parents, task.after
         )
-        self.enqueue(task)
+        self._commands.append(ready)
+        if self._resume:
+            task.state = "recalling"
+            self._commands.append(Recall(ready, kind.function))
+        else:
+            self.enqueue(task)
 
     def _merge(self, twin: GraphTask, first: GraphTask) -> None:
         twin.state = "ended"

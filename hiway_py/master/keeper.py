@@ -31,6 +31,7 @@ class Keeper:
         self._lock = threading.Lock()
         self._lines: list[bytes] = []
         self._pieces: list[bytes] = []
+        self._blobs: list[str] = []
         self._packed_bytes = self._durable_bytes = 0
         self._recent: OrderedDict[str, tuple[bytes, int]] = OrderedDict()
         self._recent_bytes = 0
@@ -53,6 +54,8 @@ class Keeper:
         self._packed_bytes += len(piece)
         with self._lock:
             self._pieces.append(piece)
+            if not self._store.is_remote:  # What HDFS has closed is durable already.
+                self._blobs += [self._store.blob(leaf.hash) for leaf in leaves if leaf.stamp]
         for digest, content in contents.items():
             if self._recent.pop(digest, None) is None:
                 self._recent_bytes += len(content) + _BYTES_PER_ENTRY
@@ -89,8 +92,11 @@ class Keeper:
             last = self._closing.is_set()
             with self._lock:
                 pieces, self._pieces = self._pieces, []
+                blobs, self._blobs = self._blobs, []
                 lines, self._lines = self._lines, []
             try:
+                for blob in blobs:
+                    self._store.mounts.local.sync(blob)
                 if data := b"".join(pieces):
                     pack = self._store.pack(self._pack)
                     _persist(self._store.files.append, pack, self._durable_bytes, data)

@@ -1,6 +1,7 @@
 """The state machine. It takes events and returns commands; it does no I/O and reads no clock."""
 
 import sys
+from collections.abc import Iterator
 from typing import NamedTuple, assert_never
 
 from hiway_provenance import records
@@ -28,14 +29,21 @@ class _Attempt(NamedTuple):
 
 
 class Master:
-    def __init__(self, workflow: Workflow, settings: Settings, strategy: type[Scheduler]) -> None:
+    def __init__(
+        self,
+        workflow: Workflow,
+        settings: Settings,
+        strategy: type[Scheduler],
+        *,
+        resume: bool = False,
+    ) -> None:
         self._settings = settings
         self._commands: list[Command] = []
         self._run = Run(settings.slots or sys.maxsize)
         self._scheduler = create_scheduler(strategy, self._run, settings.scheduler)
         self._pool = Pool(self._run, self._commands)
         self._graph = Graph(
-            workflow, settings, self._scheduler, self._commands, self._obstacle, self._abort
+            workflow, settings, self._scheduler, self._commands, self._obstacle, self._abort, resume
         )
         self._provisioner: Provisioner | None = None
         self._provisioned = -_PROVISION_EVERY_S
@@ -55,13 +63,16 @@ class Master:
         if not self.ended:
             self._graph.advance()
             if self._graph.workflow.finished:
-                self._end("failed" if self._graph.any_query_failed else "succeeded")
+                self._end("failed" if self._graph.has_failed else "succeeded")
             else:
                 self._dispatch()
                 self._provision(urgent=not isinstance(event, events.AttemptFinished))
         commands = self._commands.copy()
         self._commands.clear()
         return commands
+
+    def open_tasks(self) -> Iterator[GraphTask]:
+        return self._graph.open_tasks()
 
     def _apply(self, event: Event) -> None:
         match event:
@@ -73,6 +84,9 @@ class Master:
             case records.InputFound() | records.InputMissing():
                 self._commands.append(event)
                 self._graph.workflow.input_known(event)
+            case events.Recalled():
+                for verdict in event.verdicts:
+                    self._graph.recalled(verdict)
             case events.Capacity():
                 self._capacity(event)
             case records.WorkerGranted():

@@ -13,6 +13,7 @@ class Status(NamedTuple):
     size: int
     executable: bool
     modified_ms: int
+    stamp: str  # Differs after any change to the file, even one that hides from its date.
 
 
 class FileSystem(ABC):
@@ -38,6 +39,10 @@ class FileSystem(ABC):
     @abstractmethod
     def append(self, location: str, offset: int, data: bytes) -> None:
         """Durably put data at the end of a file that was `offset` long. Safe to repeat."""
+
+    @abstractmethod
+    def rename(self, location: str, target: str) -> None:
+        """Move a file or directory to where nothing is, in a directory that exists."""
 
     @abstractmethod
     def make_directory(self, location: str) -> None: ...

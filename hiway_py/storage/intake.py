@@ -1,7 +1,7 @@
 """Taking files into the store: the inputs of a workflow, and the outputs of a task."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 
@@ -10,7 +10,6 @@ import msgspec
 from hiway_provenance.records import InputFound, InputMissing
 from hiway_provenance.values import File
 from hiway_py.errors import StorageError, describe
-from hiway_py.storage.filesystem import temporary_name
 from hiway_py.storage.paths import absolute, base_name, is_hdfs
 from hiway_py.storage.store import MESSAGE_BYTES, SMALL_BYTES, Contents, Store, verified
 
@@ -55,16 +54,12 @@ class Intake:
             raise StorageError(f"{location} grew while it was being read")
         file = File(name, sha256(content).hexdigest(), len(content), executable=status.executable)
         if content:
-            self.contents[file.hash] = content
-            self._unpacked.append(file)
-            self._unpacked_bytes += file.size
-            if self._unpacked_bytes > MESSAGE_BYTES:
-                self.pack()
+            self._keep_small(file, content)
         return file
 
     def pack(self) -> None:
         """Store the small files taken so far, and note in each where it lies."""
-        if self.contents:
+        if self.contents and not self.cancelled:
             name = f"{self._run}-{os.urandom(6).hex()}"
             data = place_in_pack(self._unpacked, self.contents, name, 0)
             self._store.files.append(self._store.pack(name), 0, data)
@@ -91,16 +86,29 @@ class Intake:
     def _is_store(self, location: str) -> bool:
         return os.path.normpath(location) == os.path.normpath(self._store.root)
 
+    def _keep_small(self, file: File, content: bytes) -> None:
+        self.contents[file.hash] = content
+        self._unpacked.append(file)
+        self._unpacked_bytes += file.size
+        if self._unpacked_bytes > MESSAGE_BYTES:
+            self.pack()
+
     def _keep_large(self, location: str, file: File) -> None:
-        blob = self._store.blob(file.hash)
-        stored = self._store.files.status(blob)
-        if stored is None or stored.size != file.size:
-            if stored:
-                self._store.files.delete(blob)
-            chunks = self._read(location)
-            as_input = msgspec.structs.replace(file, source=location)
-            self._store.files.write(blob, verified(chunks, as_input, location))
+        as_input = msgspec.structs.replace(file, source=location)
+        self._store_blob(file, verified(self._read(location), as_input, location))
+
+    def _store_blob(self, file: File, chunks: Iterable[bytes]) -> None:
+        blob, files = self._store.blob(file.hash), self._store.files
+        if damage := self._store.blob_damage(file):
+            if damage != "gone":
+                files.delete(blob)
+            files.write(blob, chunks)
             self.stored_bytes += file.size
+        self._stamp(file)
+
+    def _stamp(self, file: File) -> None:
+        status = self._store.files.status(self._store.blob(file.hash))
+        file.stamp = status.stamp if status else ""
 
 
 class InputIntake(Intake):
@@ -118,11 +126,32 @@ class InputIntake(Intake):
         file.source = location
         return InputFound(path, file)
 
+    def copy(self, file: File, read: Callable[[File], Iterable[bytes]]) -> File:
+        """Take in a file that another store, or a bundle, holds."""
+        copy = File(file.name, file.hash, file.size, executable=file.executable, source=file.source)
+        if file.entries is not None:
+            copy.entries = [self.copy(entry, read) for entry in file.entries]
+        elif file.size > SMALL_BYTES:
+            self._store_blob(copy, read(file))
+        elif file.size:
+            self._keep_small(copy, b"".join(read(file)))
+        return copy
+
     def _keep_large(self, location: str, file: File) -> None:
         if is_hdfs(location) == self._store.is_remote:
             file.source, file.in_place = location, True
         else:
             super()._keep_large(location, file)
+
+
+class Survey(InputIntake):
+    """Hashes files and keeps nothing."""
+
+    def _keep_small(self, file: File, content: bytes) -> None:
+        pass
+
+    def _keep_large(self, location: str, file: File) -> None:
+        pass
 
 
 class OutputIntake(Intake):
@@ -131,24 +160,37 @@ class OutputIntake(Intake):
     def __init__(self, store: Store, run: str, sandbox: str) -> None:
         super().__init__(store, run)
         self._sandbox = sandbox
-        self.owned: list[tuple[File, str]] = []
+        self._owned: list[tuple[File, str]] = []
+
+    def finish(self) -> list[tuple[File, str]]:
+        """Store the large files. Returns those still in the sandbox, which nothing else needs."""
+        moved = set()
+        for file, path in self._owned:
+            if path not in moved and self._move(path, file):
+                moved.add(path)
+            if path in moved:
+                self._stamp(file)
+            else:
+                super()._keep_large(path, file)
+        return [(file, path) for file, path in self._owned if path not in moved]
 
     def _keep_large(self, location: str, file: File) -> None:
         real = os.path.realpath(location)
         # A file with another name elsewhere could still be changed through that name.
         if real.startswith(f"{self._sandbox}/") and os.stat(real).st_nlink == 1:
-            self.owned.append((file, real))
-            if not self._store.is_remote:
-                with suppress(OSError):  # The store may be on another device.
-                    return self._link(real, file)
-        return super()._keep_large(location, file)
+            self._owned.append((file, real))  # Not moved yet: another output may lead to it.
+        else:
+            super()._keep_large(location, file)
 
-    def _link(self, path: str, file: File) -> None:
-        blob = self._store.blob(file.hash)
-        self._store.files.make_directory(os.path.dirname(blob))
-        os.link(path, draft := temporary_name(blob))
-        os.replace(draft, blob)
-        self.stored_bytes += file.size
+    def _move(self, path: str, file: File) -> bool:
+        if not self._store.is_remote:
+            blob = self._store.blob(file.hash)
+            self._store.files.make_directory(os.path.dirname(blob))
+            with suppress(OSError):  # The store may be on another device.
+                os.replace(path, blob)
+                self.stored_bytes += file.size
+                return True
+        return False
 
 
 def place_in_pack(files: Iterable[File], contents: Contents, pack: str, offset: int) -> bytes:

@@ -14,12 +14,10 @@ class LocalFileSystem(FileSystem):
             found = os.stat(location)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        modified_ms = found.st_mtime_ns // 1_000_000
+        times = found.st_mtime_ns // 1_000_000, f"{found.st_ino}-{found.st_ctime_ns}"
         if stat.S_ISREG(found.st_mode):
-            return Status("file", found.st_size, bool(found.st_mode & stat.S_IXUSR), modified_ms)
-        return Status(
-            "directory" if stat.S_ISDIR(found.st_mode) else "other", 0, False, modified_ms
-        )
+            return Status("file", found.st_size, bool(found.st_mode & stat.S_IXUSR), *times)
+        return Status("directory" if stat.S_ISDIR(found.st_mode) else "other", 0, False, *times)
 
     def list(self, location: str) -> list[str]:
         try:
@@ -57,6 +55,13 @@ class LocalFileSystem(FileSystem):
             file.seek(offset)
             file.write(data)
             file.flush()
+            os.fsync(file.fileno())
+
+    def rename(self, location: str, target: str) -> None:
+        os.rename(location, target)
+
+    def sync(self, location: str) -> None:
+        with suppress(FileNotFoundError), open(location, "rb", buffering=0) as file:
             os.fsync(file.fileno())
 
     def make_directory(self, location: str) -> None:

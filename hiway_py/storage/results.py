@@ -4,11 +4,13 @@ import copy
 import os
 import tempfile
 from collections.abc import Sequence
+from functools import reduce
 from hashlib import file_digest
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from hiway_provenance.records import QueryAnswered
+from hiway_provenance.records import QueryAnswered, ResultFile
 from hiway_provenance.values import File
 from hiway_py.errors import HiwayError
 from hiway_py.storage.local import remove_tree
@@ -22,17 +24,11 @@ def deliver(store: Store, answers: Sequence[QueryAnswered], numbered: bool, out:
     """
     values, targets = [], []
     for answer in answers:
-        holder = [copy.deepcopy(answer.value)]
+        holder: Any = [copy.deepcopy(answer.value)]
         for result in answer.files:
-            folders = [f"query-{answer.query + 1}"] if numbered else []
-            container: Any = holder
-            key: str | int = 0
-            for step in result.position:
-                container, key = container[key], step
-                width = len(str(len(container) - 1))  # So that folders sort as the list does.
-                folders.append(step if isinstance(step, str) else f"{step:0{width}}")
-            path = os.path.join(out, *folders, result.name)
-            container[key] = Path(path)
+            path = os.path.join(out, relative_path(answer, result, numbered))
+            *way, last = [0, *result.position]
+            reduce(getitem, way, holder)[last] = Path(path)
             if not os.path.lexists(path):
                 targets.append((result.file, path))
             elif not _holds(path, result.file):
@@ -41,6 +37,15 @@ def deliver(store: Store, answers: Sequence[QueryAnswered], numbered: bool, out:
     if targets:
         _fetch(store, targets, out)
     return values
+
+
+def relative_path(answer: QueryAnswered, result: ResultFile, numbered: bool) -> str:
+    folders, container = [f"query-{answer.query + 1}"] if numbered else [], answer.value
+    for step in result.position:
+        width = len(str(len(container) - 1))  # So that folders sort as the list does.
+        folders.append(step if isinstance(step, str) else f"{step:0{width}}")
+        container = container[step]
+    return os.path.join(*folders, result.name)
 
 
 def _fetch(store: Store, targets: Sequence[tuple[File, str]], out: str) -> None:

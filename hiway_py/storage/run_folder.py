@@ -54,6 +54,11 @@ class RunFolder:
         self._tally = Tally()
         self._tallied: dict[str, int] = {}
 
+    def create(self) -> None:
+        """Before the run looks at any stored file, so that `clean` knows that it is there."""
+        self.store.create()
+        self.store.files.make_directory(self.location)
+
     def client_segment(self) -> Segment:
         return Segment(self.store, f"{self._journal}/{_CLIENT}")
 
@@ -78,7 +83,8 @@ class RunFolder:
         return first
 
     def master_address(self) -> str | None:
-        for name in reversed(self._segments()):
+        """A local client notes it before the master starts; on YARN only the master knows it."""
+        for name in reversed(self._segments()[self.store.is_remote :]):
             for record, _ in islice(self._read(name), 2):
                 if isinstance(record, MasterStarted):
                     return record.address

@@ -1,12 +1,17 @@
 """The store: immutable files named by content.
 
 A large file lies at `files/XX/HASH`. Small ones are packed side by side in `packs/NAME`,
-because HDFS pays for each file, and travel inside messages as `Contents`.
+because HDFS pays for each file, and travel inside messages as `Contents`. A pack from which
+`clean` has taken files is replaced by one in `thinned/NAME/`, which begins with a table.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from hashlib import sha256
+from itertools import accumulate, chain
+
+import msgspec
 
 from hiway_provenance.values import File
 from hiway_py.errors import StorageError
@@ -15,6 +20,7 @@ from hiway_py.storage.paths import is_hdfs
 
 SMALL_BYTES = 256 * 1024
 MESSAGE_BYTES = 8 * 2**20  # The most file content that one message carries.
+_LENGTH_BYTES = 8
 
 Contents = dict[str, bytes]  # Small files, by hash.
 
@@ -35,60 +41,135 @@ class Store:
     def pack(self, name: str) -> str:
         return f"{self.root}/packs/{name}"
 
-    def location(self, file: File) -> str:
-        if file.pack:
-            return self.pack(file.pack)
-        return file.source if file.in_place else self.blob(file.hash)
+    def thinned(self, name: str) -> str:
+        return f"{self.root}/thinned/{name}"
 
     def read(self, file: File) -> Iterator[bytes]:
         """The content of a regular file. Raises at the end if it is not what was recorded."""
-        if not file.size:
-            return iter(())
-        location = self.location(file)
-        chunks = self.mounts[location].read(location, file.offset, file.size if file.pack else None)
-        return verified(chunks, file, location)
+        if file.pack:
+            yield from (self._checked(*each) for each in self.read_packed([file]))
+        elif file.in_place:
+            yield from verified(self.mounts[file.source].read(file.source), file, file.source)
+        elif file.size:
+            blob = self.blob(file.hash)
+            try:
+                yield from verified(self.files.read(blob), file, blob)
+            except FileNotFoundError:
+                raise StorageError(f"the stored copy of '{file.name}' is gone: {blob}") from None
 
     def read_packed(self, files: Iterable[File]) -> Iterator[tuple[File, bytes]]:
-        """The contents of packed files, with one read for each stretch of neighbours."""
-        stretch: list[File] = []
-        for file in sorted(files, key=lambda file: (file.pack, file.offset)):
-            if stretch and not _joins(stretch, file):
-                yield from self._read_stretch(stretch)
-                stretch = []
-            stretch.append(file)
-        if stretch:
-            yield from self._read_stretch(stretch)
-
-    def _read_stretch(self, files: list[File]) -> Iterator[tuple[File, bytes]]:
-        location, start = self.location(files[0]), files[0].offset
-        data = self.files.read_bytes(location, start, files[-1].offset + files[-1].size - start)
+        """Unchecked, and empty for what is gone. One read serves each stretch of neighbours."""
+        by_pack: dict[str, list[File]] = {}
         for file in files:
-            content = data[file.offset - start : file.offset - start + file.size]
-            yield file, b"".join(verified([content], file, location))
+            by_pack.setdefault(file.pack, []).append(file)
+        for pack, members in by_pack.items():
+            location, offsets = self._find_pack(pack)
+            placed = [(f.offset if offsets is None else offsets.get(f.hash), f) for f in members]
+            yield from ((file, b"") for offset, file in placed if offset is None)
+            for stretch in _stretches([(at, file) for at, file in placed if at is not None]):
+                start, end = stretch[0][0], stretch[-1][0] + stretch[-1][1].size
+                data = b""
+                with suppress(StorageError):
+                    data = self._read_range(location, start, end)
+                yield from (
+                    (file, data[at - start : at - start + file.size]) for at, file in stretch
+                )
+
+    def damage(self, files: Iterable[File]) -> dict[int, str]:
+        """What is wrong with each of these regular files that is not whole, by its `id`."""
+        faults, packed = {}, []
+        for file in files:
+            if file.pack:
+                packed.append(file)
+            elif file.size and (fault := self.blob_damage(file)):
+                faults[id(file)] = fault
+        for file, content in self.read_packed(packed):
+            if sha256(content).hexdigest() != file.hash:
+                faults[id(file)] = "damaged" if content else "gone"
+        return faults
+
+    def blob_damage(self, file: File) -> str:
+        status = self.files.status(self.blob(file.hash))
+        if status is None:
+            return "gone"
+        if status.size == file.size:
+            with suppress(StorageError):
+                for _ in () if status.stamp == file.stamp else self.read(file):
+                    pass
+                return ""
+        return "damaged"
 
     def export(self, targets: Iterable[tuple[File, str]], contents: Contents) -> int:
         """Write files and directories to new local paths. Returns the bytes read from storage."""
         fetched = 0
-        packed: dict[str, tuple[File, list[tuple[File, str]]]] = {}
+        packed: dict[str, list[tuple[File, str]]] = {}
         for file, path in lay_out(targets):
             if file.hash in contents:
                 write_new(path, file, [contents[file.hash]])
             elif file.pack:
-                packed.setdefault(file.hash, (file, []))[1].append((file, path))
+                packed.setdefault(file.hash, []).append((file, path))
             else:
                 write_new(path, file, self.read(file))
                 fetched += file.size
-        for first, content in self.read_packed(first for first, _ in packed.values()):
-            fetched += len(content)
-            for file, path in packed[first.hash][1]:
+        for first, content in self.read_packed([each[0][0] for each in packed.values()]):
+            fetched += len(self._checked(first, content))
+            for file, path in packed[first.hash]:
                 write_new(path, file, [content])
         return fetched
 
+    def thinned_size(self, files: Sequence[File]) -> int:
+        return len(_table(files)) + sum(file.size for file in files)
 
-def _joins(stretch: list[File], file: File) -> bool:
-    first, last = stretch[0], stretch[-1]
-    near = file.offset - last.offset - last.size <= SMALL_BYTES
-    return file.pack == first.pack and near and file.offset - first.offset < MESSAGE_BYTES
+    def write_thinned(self, pack: str, files: Sequence[File]) -> None:
+        """Write a stand-in for the pack, with only these distinct files in it."""
+        in_order = [file for file, _ in self.read_packed(files)]
+        contents = (data.ljust(file.size) for file, data in self.read_packed(files))
+        location = f"{self.thinned(pack)}/{os.urandom(6).hex()}.pack"
+        self.files.write(location, chain([_table(in_order)], contents))
+
+    def _find_pack(self, name: str) -> tuple[str, dict[str, int] | None]:
+        if self.files.status(self.pack(name)):
+            return self.pack(name), None
+        for stand_in in self.files.list(self.thinned(name)):
+            location = f"{self.thinned(name)}/{stand_in}"
+            with suppress(StorageError, ValueError):
+                start = _LENGTH_BYTES + int.from_bytes(self._read_range(location, 0, _LENGTH_BYTES))
+                table = self._read_range(location, _LENGTH_BYTES, start)
+                sizes = msgspec.json.decode(table, type=dict[str, int])
+                offsets = accumulate(sizes.values(), initial=start)
+                return location, dict(zip(sizes, offsets, strict=False))
+        return self.pack(name), {}
+
+    def _read_range(self, location: str, start: int, end: int) -> bytes:
+        try:
+            return self.files.read_bytes(location, start, end - start)
+        except OSError:
+            if (status := self.files.status(location)) and status.size > start:
+                raise
+            raise StorageError(f"{location} is gone, or too short") from None
+
+    def _checked(self, file: File, content: bytes) -> bytes:
+        if not content:
+            raise StorageError(f"the stored copy of '{file.name}' is gone: {self.pack(file.pack)}")
+        return b"".join(verified([content], file, self.pack(file.pack)))
+
+
+def _table(files: Sequence[File]) -> bytes:
+    sizes = msgspec.json.encode({file.hash: file.size for file in files})
+    return len(sizes).to_bytes(_LENGTH_BYTES) + sizes
+
+
+def _stretches(placed: list[tuple[int, File]]) -> Iterator[list[tuple[int, File]]]:
+    stretch: list[tuple[int, File]] = []
+    for offset, file in sorted(placed, key=lambda each: each[0]):
+        if stretch and (
+            offset - stretch[-1][0] > 2 * SMALL_BYTES or offset - stretch[0][0] > MESSAGE_BYTES
+        ):
+            yield stretch
+            stretch = []
+        stretch.append((offset, file))
+    if stretch:
+        yield stretch
 
 
 def verified(chunks: Iterable[bytes], file: File, location: str) -> Iterator[bytes]:

@@ -50,7 +50,8 @@ class WebHdfs(FileSystem):
         with suppress(FileNotFoundError), self._at(location) as path:
             found = self._client.status(path)
             # WebHDFS makes every file 755 unless told otherwise, so that bit says nothing.
-            facts = found["length"], False, found["modificationTime"]
+            stamp = "{fileId}-{modificationTime}-{length}".format_map(found)
+            facts = found["length"], False, found["modificationTime"], stamp
             return Status("directory" if found["type"] == "DIRECTORY" else "file", *facts)
         return None
 
@@ -84,6 +85,10 @@ class WebHdfs(FileSystem):
                 self._client.write(path, data, overwrite=True, permission="600")
             elif rest := data[self._client.status(path)["length"] - offset :]:
                 self._client.write(path, rest, append=True)
+
+    def rename(self, location: str, target: str) -> None:
+        with self._at(location) as path, self._at(target) as new_path:
+            self._client.rename(path, new_path)
 
     def make_directory(self, location: str) -> None:
         with self._at(location) as path:

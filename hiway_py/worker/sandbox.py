@@ -59,8 +59,8 @@ class Sandbox:
             if port.kind == "File":
                 items = [self._collect(port.name, str(item)) for item in items]
             outputs[port.name] = items if port.is_list else items[0]
-        if self._store.is_remote:
-            for file, path in self._intake.owned:
+        for file, path in self._intake.finish():
+            if self._store.is_remote:
                 self._cache.keep(file, path)
         return outputs
 

@@ -36,8 +36,7 @@ class WorkerHistory(Struct):
 
 
 class History:
-    """Tasks come after their parents. An output file is told from all others of its run by
-    `(prefix, name, hash)`; a file without a prefix is an input of the workflow."""
+    """Tasks come after their parents. A file without a prefix is an input of the workflow."""
 
     started: records.RunStarted
 

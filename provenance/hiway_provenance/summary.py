@@ -7,6 +7,8 @@ from msgspec import Struct
 from hiway_provenance import records
 from hiway_provenance.records import Outcome
 
+_MOST_REASONS, _MOST_DIFFERENCES = 3, 100
+
 
 class Counts(Struct):
     """Tasks by state. Those that still wait for arguments are not counted."""
@@ -33,6 +35,9 @@ class Summary(Struct):
     types: dict[str, Counts] = {}
     answers: list[records.QueryAnswered] = []
     failures: list[records.QueryFailed] = []
+    not_reused: dict[str, list[str]] = {}  # The first few reasons for each function.
+    differing: int = 0
+    first_differences: list[records.TaskDiffers] = []
 
     @property
     def tasks(self) -> Counts:
@@ -49,7 +54,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.summary = Summary()
-        self._open: dict[int, Counts] = {}
+        self._open: dict[int, str] = {}
 
     def add(self, record: records.Record) -> None:
         summary = self.summary
@@ -59,16 +64,28 @@ class Tally:
             case records.TaskReady():
                 if record.name not in summary.types:
                     summary.types[record.name] = Counts()
-                counts = self._open[record.task] = summary.types[record.name]
-                counts.waiting += 1
+                self._open[record.task] = record.name
+                summary.types[record.name].waiting += 1
             case records.AttemptStarted():
-                counts = self._open[record.task]
+                counts = summary.types[self._open[record.task]]
                 counts.waiting -= 1
                 counts.running += 1
             case records.AttemptEnded():
                 self._end_attempt(record)
+            case records.TaskReused():
+                counts = summary.types[self._open.pop(record.task)]
+                counts.waiting -= 1
+                counts.reused += 1
+            case records.TaskNotReused():
+                reasons = summary.not_reused.setdefault(self._open[record.task], [])
+                if len(reasons) < _MOST_REASONS and record.reason not in reasons:
+                    reasons.append(record.reason)
+            case records.TaskDiffers():
+                summary.differing += 1
+                if record.first and len(summary.first_differences) < _MOST_DIFFERENCES:
+                    summary.first_differences.append(record)
             case records.TaskAbandoned():
-                counts = self._open.pop(record.task)
+                counts = summary.types[self._open.pop(record.task)]
                 counts.waiting -= 1
                 counts.failed += record.failure is not None
             case records.RunStarted():
@@ -94,7 +111,8 @@ class Tally:
                     counts.waiting = counts.running = 0
 
     def _end_attempt(self, record: records.AttemptEnded) -> None:
-        counts = self._open.pop(record.task) if record.final else self._open[record.task]
+        name = self._open.pop(record.task) if record.final else self._open[record.task]
+        counts = self.summary.types[name]
         counts.running -= 1
         if not record.final:
             counts.waiting += 1

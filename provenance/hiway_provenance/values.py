@@ -43,6 +43,17 @@ class File(Struct, omit_defaults=True, gc=False):
     stamp: str = ""  # What the file system said of a large file then. It changes with any write.
     entries: "list[File] | None" = None  # Set for a directory.
 
+    def parts(self) -> "Iterator[File]":
+        """This file, and every file and directory below it."""
+        yield self
+        for entry in self.entries or ():
+            yield from entry.parts()
+
+    @property
+    def identity(self) -> tuple[str, str, str, str]:
+        """What tells it from every other file of its run."""
+        return self.prefix, self.name, self.hash, self.source
+
     def leaves(self) -> "Iterator[File]":
         """This file, or every regular file below this directory."""
         if self.entries is None:
@@ -59,8 +70,12 @@ Value = Scalar | list[Scalar]
 Plain = str | bool | list[str | bool]
 
 
+def items_of(value: Value) -> list[Scalar]:
+    return value if isinstance(value, list) else [value]
+
+
 def files_in(values: Iterable[Value]) -> Iterator[File]:
     for value in values:
-        for item in value if isinstance(value, list) else (value,):
+        for item in items_of(value):
             if isinstance(item, File):
                 yield item

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 
 class Task(Struct, eq=False, kw_only=True):
-    id: int  # Rises in the order in which tasks become known.
+    id: int
     type: str  # The name of its function.
     cores: int
     memory_mb: int  # 0 if the settings state none.

@@ -54,10 +54,8 @@ class StaticScheduler(Scheduler):
 
     def nodes_changed(self) -> None:
         usable = {node.name for node in self.run.nodes}
-        for task_id, step in list(self._steps.items()):
-            if step.node not in usable:
-                del self._steps[task_id]
-                self._unplanned[task_id] = self._open[task_id]
+        self._steps = {task: step for task, step in self._steps.items() if step.node in usable}
+        self._unplanned = {i: task for i, task in self._open.items() if i not in self._steps}
         for node in self._queues.keys() - usable:
             self._ready_unplanned.update(task.id for task in self._queues.pop(node))
 
@@ -80,8 +78,7 @@ class StaticScheduler(Scheduler):
     def _extend_plan(self) -> None:
         if not self._unplanned or not self.run.nodes:
             return
-        tasks = [self._unplanned[task_id] for task_id in sorted(self._unplanned)]
-        for task, node in self.plan(tasks, self.run.nodes):
+        for task, node in self.plan(list(self._unplanned.values()), self.run.nodes):
             del self._unplanned[task.id]
             self._steps[task.id] = _Step(node.name, next(self._positions))
             self._unrecorded[task.id] = node.name

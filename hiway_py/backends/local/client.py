@@ -10,44 +10,50 @@ from contextlib import suppress
 
 import msgspec
 
-from hiway_provenance.records import MasterStarted, RunStarted
+from hiway_provenance.records import MasterStarted
 from hiway_py import protocol
-from hiway_py.backends.base import Condition, Handle
+from hiway_py.backends.base import Condition, Handle, Submission
 from hiway_py.config import Settings
 from hiway_py.errors import HiwayError
+from hiway_py.storage.intake import InputIntake
 from hiway_py.storage.mounts import Mounts
 from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.storage.store import Store
-from hiway_py.task import Workflow
 
 _WIND_DOWN_S = 10.0
 
 
-def open_store(settings: Settings) -> Store:
+def open_store(settings: Settings, submission: Submission | None = None) -> Store:
+    """It can reach HDFS if the submission has inputs there."""
     if is_hdfs(settings.store):
         raise HiwayError("`store` must be a local folder", hint="the store in HDFS is `yarn.store`")
-    return Store(os.path.abspath(os.path.expanduser(settings.store)), Mounts())
-
-
-def start(
-    started: RunStarted, workflow: Workflow, settings: Settings, *, detach: bool
-) -> "LocalHandle":
-    from hiway_py.backends.local import master
-
-    store = open_store(settings)
-    if any(map(is_hdfs, workflow.inputs())):
+    mounts = Mounts()
+    if submission and any(map(is_hdfs, submission.input_locations())):
         from hiway_py.backends.yarn.site import find_site
 
-        store.mounts.access = find_site().hdfs_access()
-    store.create()
+        mounts.access = find_site().hdfs_access()
+    return Store(os.path.abspath(os.path.expanduser(settings.store)), mounts)
+
+
+def start(submission: Submission, *, detach: bool) -> "LocalHandle":
+    from hiway_py.backends.local import master
+
+    started, workflow = submission.started, submission.workflow
+    store = open_store(submission.settings, submission)
+    folder = RunFolder(store, started.run)
+    folder.create()
+    try:
+        opening = submission.opening(store, InputIntake(store, started.run))
+    except BaseException:
+        store.files.delete(folder.location)
+        raise
     # Not under TMPDIR or the store: a socket's whole path must fit in about 100 bytes.
     address = os.path.join(tempfile.mkdtemp(prefix="hiway-", dir="/tmp"), "master")
     listener = socket.create_server(address, family=socket.AF_UNIX)
-    folder = RunFolder(store, started.run)
-    folder.client_segment().record([started, MasterStarted(address)])
+    folder.client_segment().record([started, MasterStarted(address), *opening[1:]])
     if not detach:
-        arguments = (folder, [started], workflow, listener)
+        arguments = (folder, opening, workflow, listener)
         thread = threading.Thread(target=master.serve, args=arguments, name="master", daemon=True)
         thread.start()
         return LocalHandle(folder, thread)

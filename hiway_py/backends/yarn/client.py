@@ -7,45 +7,38 @@ import time
 from contextlib import suppress
 from functools import cached_property
 
-from hiway_provenance.records import RunStarted, Submitted
+from hiway_provenance.records import Submitted
 from hiway_py import protocol
-from hiway_py.backends.base import Condition, Handle
+from hiway_py.backends.base import Condition, Handle, Submission
 from hiway_py.backends.yarn.gateway import YarnError
 from hiway_py.backends.yarn.job import KEY_FILE, essence, staging_folder
 from hiway_py.backends.yarn.resource_manager import ResourceManager
 from hiway_py.backends.yarn.site import Site, find_site, open_store
-from hiway_py.config import Settings
 from hiway_py.errors import HiwayError, describe
 from hiway_py.storage.run_folder import RunFolder
-from hiway_py.task import Workflow
 
 _UNREGISTER_S = 15.0
 _RECONNECT_S = 5.0
 
 
-def start(started: RunStarted, workflow: Workflow, settings: Settings) -> "YarnHandle":
+def start(submission: Submission) -> "YarnHandle":
     site = find_site()
     manager = ResourceManager(site)
     try:
-        return _submit(manager, site, started, workflow, settings)
+        return _submit(manager, site, submission)
     except BaseException:
         manager.close()
         raise
 
 
-def _submit(
-    manager: ResourceManager,
-    site: Site,
-    started: RunStarted,
-    workflow: Workflow,
-    settings: Settings,
-) -> "YarnHandle":
-    from hiway_py.backends.yarn.submission import Staging
+def _submit(manager: ResourceManager, site: Site, submission: Submission) -> "YarnHandle":
+    from hiway_py.backends.yarn.staging import Staging
 
+    started, settings = submission.started, submission.settings
     name = settings.yarn.name or f"hiway {os.path.basename(started.workflow.sources[-1].path)}"
     try:
         folder = RunFolder(open_store(settings, site), started.run)
-        staging = Staging(folder, started, workflow.inputs(), settings.yarn, manager.py4j_jar)
+        staging = Staging(folder, submission, manager.py4j_jar)
     except OSError as error:
         manager.prepare(settings.yarn, name)  # If the whole cluster is down, say that.
         raise HiwayError(f"cannot use HDFS: {describe(error)}") from None

@@ -2,40 +2,33 @@
 side, and while Java starts, because each small write can take 400 ms."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
-from hiway_provenance.records import Record, RunStarted
 from hiway_py import tls
+from hiway_py.backends.base import Submission
 from hiway_py.backends.yarn import shipping
 from hiway_py.backends.yarn.job import KEY_FILE, Job, Resource, staging_folder
 from hiway_py.background import Background
-from hiway_py.config import Yarn
 from hiway_py.errors import HiwayError
 from hiway_py.storage.intake import InputIntake
-from hiway_py.storage.paths import absolute, is_hdfs
+from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.run_folder import RunFolder
 
 _GIVE_UP_S = 10.0
 
 
 class Staging:
-    def __init__(
-        self,
-        folder: RunFolder,
-        started: RunStarted,
-        inputs: Collection[str],
-        settings: Yarn,
-        py4j_jar: str,
-    ) -> None:
+    def __init__(self, folder: RunFolder, submission: Submission, py4j_jar: str) -> None:
+        started, settings = submission.started, submission.settings.yarn
         self._folder = folder
         self._store = store = folder.store
         self._intake = InputIntake(store, folder.run)
         self.segment = folder.client_segment()
-        store.create()
+        folder.create()
         background = Background(4)
-        self._journal = background.submit(self._open_journal, started, inputs)
+        self._journal = background.submit(self._open_journal, submission)
         self._resources: dict[str, Future[Resource]] = {
             KEY_FILE: background.submit(self._write_key),
             "hiway": background.submit(
@@ -65,12 +58,9 @@ class Staging:
         self._store.files.delete(staging_folder(self._store.root, self._folder.run))
         self._store.files.delete(self._folder.location)
 
-    def _open_journal(self, started: RunStarted, inputs: Collection[str]) -> None:
-        data_dir = started.workflow.data_dir
-        local = [path for path in inputs if not is_hdfs(absolute(path, data_dir))]
-        opening: list[Record] = [started, *(self._intake.look_up(p, data_dir) for p in local)]
+    def _open_journal(self, submission: Submission) -> None:
+        opening = submission.opening(self._store, self._intake)
         if not self._intake.cancelled:
-            self._intake.pack()
             self.segment.record(opening)
 
     def _write_key(self) -> Resource:

@@ -1,0 +1,131 @@
+"""Questions about all the runs in the stores."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from hiway_provenance.digest import Brief, Spent
+from hiway_provenance.history import History, TaskHistory
+from hiway_provenance.lineage import Lineage
+from hiway_provenance.values import File
+from hiway_py.api.stores import open_run, open_stores
+from hiway_py.config import Settings
+from hiway_py.config_files import load_settings
+from hiway_py.errors import HiwayError
+from hiway_py.storage.index import Index
+from hiway_py.storage.intake import Survey
+from hiway_py.storage.mounts import Mounts
+from hiway_py.storage.results import relative_path
+from hiway_py.storage.run_folder import RunFolder
+from hiway_py.storage.store import Store
+
+Warn = Callable[[str], None]
+
+
+class Made(NamedTuple):
+    file: File  # The output or input that is, or holds, what was asked for.
+    task: TaskHistory | None  # None for an input of the workflow.
+
+
+def list_runs(
+    settings: Settings | None = None, on: str | None = None, warn: Warn = lambda _: None
+) -> list[Brief]:
+    """Oldest first."""
+    briefs = [b for store, index in _indexes(settings, on, warn) for b in up_to_date(store, index)]
+    return sorted(briefs, key=lambda brief: brief.run)
+
+
+def usage(
+    settings: Settings | None = None, on: str | None = None, warn: Warn = lambda _: None
+) -> dict[str, dict[str, Spent]]:
+    """What was asked for and used: by `user`, `workflow`, `type` and `node`."""
+    totals: dict[str, dict[str, Spent]] = {
+        by: defaultdict(Spent) for by in ("user", "workflow", "type", "node")
+    }
+    for brief in (brief for _, index in _indexes(settings, on, warn) for brief in index.briefs):
+        for name, spent in brief.by_type.items():
+            for by, key in (("user", brief.user), ("workflow", brief.workflow), ("type", name)):
+                totals[by][key].add(spent)
+        for node, spent in brief.by_node.items():
+            totals["node"][node].add(spent)
+    return {by: dict(groups) for by, groups in totals.items()}
+
+
+def lineage(
+    path: str | os.PathLike[str],
+    settings: Settings | None = None,
+    on: str | None = None,
+    warn: Warn = lambda _: None,
+) -> Lineage:
+    """How a file or directory was made, found by its content.
+
+    Of several runs that made it, the one that delivered it to this place counts, else the newest.
+    """
+    path, digest = os.path.abspath(path), survey(path).hash
+    found = [(b, s) for s, index in _indexes(settings, on, warn) for b in index.runs_with(digest)]
+    found.sort(key=lambda each: (path.startswith(f"{each[0].out}/"), each[0].run), reverse=True)
+    as_input = None
+    for brief, store in found:
+        history = History(RunFolder(store, brief.run).records())
+        if made := maker_of(history, path, digest):
+            if made.task:
+                return Lineage(history, *made)
+            as_input = as_input or Lineage(history, *made)
+    if as_input is None:
+        hint = "a file is found by its content, so one that was edited is not"
+        raise HiwayError(f"no recorded run has made or read {path}", hint=hint)
+    return as_input
+
+
+def survey(path: str | os.PathLike[str]) -> File:
+    try:
+        return Survey(Store(os.devnull, Mounts()), "").add(os.path.abspath(path))
+    except HiwayError as error:
+        raise HiwayError(error.message) from None
+
+
+def maker_of(history: History, path: str, digest: str | None) -> Made | None:
+    """Among files of equal content, the result that belongs at this path comes first, then one
+    of this name. Without a `digest`, only the path counts."""
+    path, numbered = os.path.abspath(path), history.started.workflow.queries > 1
+    results = {
+        result.file.identity: path.endswith(f"/{relative_path(answer, result, numbered)}")
+        for answer in history.answers
+        for result in answer.files
+    }
+    candidates = [
+        Made(file, task) for task in history.tasks.values() for file in task.output_files()
+    ]
+    candidates += [Made(file, None) for file in history.inputs.values()]
+    if digest is None:
+        return next((made for made in candidates if results.get(made.file.identity)), None)
+
+    def fit(made: Made) -> tuple[bool, ...]:
+        identity, same_name = made.file.identity, made.file.name == os.path.basename(path)
+        return made.task is not None, results.get(identity, False), same_name, identity in results
+
+    same = (made for made in candidates if any(part.hash == digest for part in made.file.parts()))
+    return max(same, key=fit, default=None)
+
+
+def up_to_date(store: Store, index: Index) -> Iterator[Brief]:
+    """A run that was killed cannot record its end, so ask after those that seem to be running."""
+    for brief in index.briefs:
+        if brief.status == "running":
+            with open_run(store, brief.run) as run:
+                brief = msgspec.structs.replace(brief, status=run.status().status)
+        yield brief
+
+
+def _indexes(
+    settings: Settings | None, on: str | None, warn: Warn
+) -> Iterator[tuple[Store, Index]]:
+    for store, _ in open_stores(settings or load_settings(), on, warn):
+        index = Index(store)
+        index.save()
+        for problem in index.problems:
+            warn(problem)
+        yield store, index

@@ -1,0 +1,102 @@
+"""A run in one zip file: its journal and its inputs.
+
+Nothing is ever extracted by the name of a member. Contents are looked up by their hash, and
+every name in the journal that could become part of a path is checked.
+"""
+
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import msgspec
+
+from hiway_provenance import journal
+from hiway_provenance.history import History
+from hiway_provenance.records import InputFound
+from hiway_provenance.values import File
+from hiway_py.errors import HiwayError
+from hiway_py.storage.filesystem import CHUNK
+from hiway_py.storage.run_folder import RunFolder
+from hiway_py.storage.store import verified
+
+VERSION = 1
+_MANIFEST, _JOURNAL = "bundle.json", "journal.jsonl"
+
+
+class _Manifest(msgspec.Struct):
+    hiway_bundle: int
+
+
+def write_bundle(folder: RunFolder, stream: IO[bytes]) -> None:
+    inputs: dict[str, File] = {}
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr(_MANIFEST, msgspec.json.encode(_Manifest(VERSION)))
+        with archive.open(_JOURNAL, "w", force_zip64=True) as member:
+            member.write(journal.HEADER)
+            for record in folder.records():
+                member.write(journal.encode([record]))
+                if isinstance(record, InputFound):
+                    inputs |= {leaf.hash: leaf for leaf in record.file.leaves()}
+        archive.compression = zipfile.ZIP_STORED  # Large inputs are mostly compressed already.
+        for file in inputs.values():
+            with archive.open(f"files/{file.hash}", "w", force_zip64=True) as member:
+                for chunk in folder.store.read(file):
+                    member.write(chunk)
+
+
+class Bundle:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        with self._faults():
+            self._archive = zipfile.ZipFile(path)
+            manifest = msgspec.json.decode(b"".join(self._chunks(_MANIFEST, CHUNK)), type=_Manifest)
+            if manifest.hiway_bundle > VERSION:
+                raise ValueError(f"format version {manifest.hiway_bundle} needs a later hiway")
+            self.history = History(record for record, _ in journal.decode(self._chunks(_JOURNAL)))
+            _check(self.history)
+
+    def close(self) -> None:
+        self._archive.close()
+
+    def read(self, file: File) -> Iterator[bytes]:
+        with self._faults():
+            yield from verified(self._chunks(f"files/{file.hash}", file.size), file, self._path)
+
+    def _chunks(self, name: str, most: int | None = None) -> Iterator[bytes]:
+        if most is not None and self._archive.getinfo(name).file_size > most:
+            raise ValueError(f"{name} is larger than it should be")
+        with self._archive.open(name) as member:
+            while chunk := member.read(CHUNK):
+                yield chunk
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (
+            *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),
+            *(journal.JournalError, LookupError, ValueError),
+        ) as error:
+            raise HiwayError(f"{self._path} is not a sound bundle: {error}") from None
+
+
+def _check(history: History) -> None:
+    if not hasattr(history, "started") or not history.started.workflow.sources:
+        raise ValueError("its journal has no beginning")
+    results = [result for answer in history.answers for result in answer.files]
+    files = [*history.inputs.values(), *(result.file for result in results)]
+    for task in history.tasks.values():
+        files += [*task.input_files(), *task.output_files()]
+    names = [result.name for result in results]
+    names += [step for result in results for step in result.position if isinstance(step, str)]
+    for part in (part for file in files for part in file.parts()):
+        if not re.fullmatch(r"[0-9a-f]{64}", part.hash) or not re.fullmatch(r"\w*", part.prefix):
+            raise ValueError(f"the record of the file {part.name!r} is not valid")
+        names.append(part.name)
+    for name in names:
+        if name in ("", os.curdir, os.pardir) or "/" in name or "\0" in name:
+            raise ValueError(f"{name!r} is not a plain file name")
