@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 Positive = Annotated[int, Meta(ge=1)]
-Command = Annotated[str, Meta(pattern=r"\S")]
+# At least one word, and every quote closed.
+Command = Annotated[str, Meta(pattern=r"""^(?=.*\S)([^'"\\]|\\.|'[^']*'|"([^"\\]|\\.)*")+$""")]
 
 T = TypeVar("T")
 
@@ -53,8 +54,8 @@ class TaskTable(Section):
 class TaskSettings(Struct):
     """The settings in force for one function."""
 
-    cores: int = 1
-    memory: int = 0  # Not stated: the task shares its worker's memory.
+    cores: int = 0  # 0 where the settings are silent.
+    memory: int = 0
     retries: int = 1
     env: dict[str, str] = {}
 

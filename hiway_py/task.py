@@ -24,6 +24,8 @@ class Unfolded(Struct):
     function: Function
     place: Place
     parents: list[int]  # As far as they are known.
+    cores: int = 0  # What the workflow file asks for, if it does. The settings overrule it.
+    memory_mb: int = 0
 
 
 class Ready(Struct):

@@ -22,8 +22,12 @@ class Project:
         self.folder = folder
         self.on = on
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("HADOOP_")}
-        # The interpreter under test answers to `python3`, and no user's settings are read.
-        self.env = inherited | {"XDG_CONFIG_HOME": str(folder / ".config")} | (environment or {})
+        # Neither the user's settings nor the user's cluster is within a test's reach.
+        isolated = {
+            "XDG_CONFIG_HOME": f"{folder}/.config",
+            "HADOOP_CONF_DIR": f"{ROOT}/tests/no-hadoop",
+        }
+        self.env = inherited | isolated | (environment or {})
         self.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{self.env['PATH']}"
 
     def write(self, name, content):
@@ -38,7 +42,9 @@ class Project:
     def spawn(self, *arguments, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         command = [HIWAY, *map(str, arguments)]
-        return subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **pipes | options)
+        return subprocess.Popen(
+            command, cwd=self.folder, env=self.env, text=True, **pipes | options
+        )
 
     def hiway(self, *arguments, status=0):
         with self.spawn(*arguments) as process:

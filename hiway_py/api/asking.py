@@ -17,7 +17,6 @@ from hiway_py.config_files import load_settings
 from hiway_py.errors import HiwayError
 from hiway_py.storage.index import Index
 from hiway_py.storage.intake import Survey
-from hiway_py.storage.mounts import Mounts
 from hiway_py.storage.results import relative_path
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.storage.store import Store
@@ -82,7 +81,7 @@ def lineage(
 
 def survey(path: str | os.PathLike[str]) -> File:
     try:
-        return Survey(Store(os.devnull, Mounts()), "").add(os.path.abspath(path))
+        return Survey().add(os.path.abspath(path))
     except HiwayError as error:
         raise HiwayError(error.message) from None
 

@@ -42,7 +42,7 @@ def dry_run(submission: Submission) -> DryRun:
         store = local.open_store(settings, submission)
     strategy = load_scheduler(started.scheduler)
     master = Master(submission.workflow, settings, strategy, resume=started.resume)
-    memory, survey = Memory(store, started), Survey(store, started.run)
+    memory, survey = Memory(store, started), Survey(store)
     tasks: dict[int, Forecast] = {}
     failures = []
     pending: deque[events.Event] = deque([events.Tick()])

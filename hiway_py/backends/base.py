@@ -1,14 +1,16 @@
 """A backend as the client sees it."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from hiway_provenance.records import InputFound, Outcome, Record, RunStarted
+from hiway_provenance.records import InputFound, Outcome, QueryFailed, Record, RunEnded, RunStarted
 from hiway_provenance.values import File
+from hiway_py import languages
 from hiway_py.config import Settings
 from hiway_py.protocol import Channel
-from hiway_py.storage.intake import InputIntake
+from hiway_py.storage.intake import InputIntake, Survey
 from hiway_py.storage.paths import absolute, is_hdfs
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.storage.store import Store
@@ -32,6 +34,21 @@ class Submission(NamedTuple):
     def input_locations(self) -> list[str]:
         return [absolute(path, self.started.workflow.data_dir) for path in self.workflow.inputs()]
 
+    def foregone_failure(self) -> list[Record]:
+        """The whole journal, if inputs that are missing here already fail every query."""
+        survey, data_dir = Survey(), self.started.workflow.data_dir
+        absent = [p for p in self._local_inputs() if not os.path.exists(absolute(p, data_dir))]
+        if not absent:
+            return []
+        trial = languages.restore(self.started.workflow)
+        missing = [survey.look_up(path, data_dir) for path in absent]
+        for answer in missing:
+            trial.input_known(answer)
+        failures = [news for news in trial.advance() if isinstance(news, QueryFailed)]
+        if len(failures) < max(self.started.workflow.queries, 1):
+            return []
+        return [self.started, *missing, *failures, RunEnded("failed")]
+
     def opening(self, store: Store, intake: InputIntake) -> list[Record]:
         """Bring into the store the inputs that the master could not reach by itself."""
         found: list[Record] = []
@@ -43,12 +60,13 @@ class Submission(NamedTuple):
                 )
         elif store.is_remote:
             data_dir = self.started.workflow.data_dir
-            local = [
-                path for path in self.workflow.inputs() if not is_hdfs(absolute(path, data_dir))
-            ]
-            found += [intake.look_up(path, data_dir) for path in local]
+            found += [intake.look_up(path, data_dir) for path in self._local_inputs()]
         intake.pack()
         return [self.started, *found]
+
+    def _local_inputs(self) -> list[str]:
+        located = zip(self.workflow.inputs(), self.input_locations(), strict=True)
+        return [path for path, location in located if not is_hdfs(location)]
 
 
 class Condition(NamedTuple):

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
+import msgspec
+
 from hiway_provenance.records import (
     Failure,
     InputFound,
@@ -32,7 +34,8 @@ class ReplayWorkflow:
         self._news: list[News] = []
         for ready in (task.ready for task in replay.tasks):
             function = replay.functions[ready.function]
-            self._news.append(Unfolded(ready.task, function, ready.place, ready.parents))
+            wants = ready.cores, ready.memory_mb
+            self._news.append(Unfolded(ready.task, function, ready.place, ready.parents, *wants))
             for parent in ready.parents:
                 self._children[parent].append(ready.task)
         self._startable = [number for number, left in self._parents_left.items() if not left]
@@ -129,7 +132,7 @@ class ReplayWorkflow:
             ResultFile(each.position, each.name, self._files[each.file.identity])
             for each in recorded.files
         ]
-        return QueryAnswered(recorded.query, recorded.type, recorded.value, files)
+        return msgspec.structs.replace(recorded, files=files)
 
 
 def _essence(value: Scalar) -> object:

@@ -140,7 +140,11 @@ class Driver:
         error = context.get("exception")
         if isinstance(error, Exception) and not isinstance(error, OSError):
             trace = "".join(traceback.format_exception(error))
-            self._handle(events.Halt("failed", f"the master has hit a bug:\n{trace}"))
+            message = f"the master has hit a bug:\n{trace}"
+            if not self._master.ended:
+                self._handle(events.Halt("failed", message))
+            elif not self._ended.is_set():
+                self._carry_out([records.RunEnded("failed", message)])
 
     # Events
 

@@ -26,6 +26,7 @@ class GraphTask(Task, eq=False, kw_only=True):
     kind: TaskType
     place: Place
     after: int | None
+    stated: tuple[int, int]  # The cores and memory that the workflow file asks for.
     state: Literal["unfolded", "recalling", "ready", "running", "ended"] = "unfolded"
     prefix: str = ""
     call: calls.Call | None = None
@@ -44,7 +45,7 @@ class Graph:
         settings: Settings,
         scheduler: Scheduler,
         commands: list[Command],
-        obstacle: Callable[[TaskType], Failure | None],
+        obstacle: Callable[[GraphTask], Failure | None],
         abort: Callable[[GraphTask], None],
         resume: bool,
     ) -> None:
@@ -122,8 +123,8 @@ class Graph:
             self.end(task, failure)
 
     def fail_obstructed(self, task: GraphTask) -> None:
-        if task.state != "running" and (obstacle := self._obstacle(task.kind)):
-            self.abandon(task, Failure(obstacle.message, task.place, obstacle.hint))
+        if task.state != "running" and (obstacle := self._obstacle(task)):
+            self.abandon(task, obstacle)
 
     def _tell(self, task_id: int, result: dict[str, Value] | Failure | None) -> None:
         if isinstance(result, Failure):
@@ -146,13 +147,14 @@ class Graph:
         task = self._tasks[news.task] = GraphTask(
             id=news.task,
             type=kind.function.name,
-            cores=kind.settings.cores,
-            memory_mb=kind.settings.memory,
+            cores=kind.settings.cores or news.cores or 1,
+            memory_mb=int(kind.settings.memory) or news.memory_mb,
             parents=[parent.id for parent in parents],
             depth=1 + max([parent.depth for parent in parents], default=-1),
             kind=kind,
             place=news.place,
             after=self._last_ended,
+            stated=(news.cores, news.memory_mb),
         )
         self._scheduler.unfolded(task)
         self.fail_obstructed(task)
@@ -171,7 +173,8 @@ class Graph:
         self._prefixes.add(task.prefix)
         task.parents = parents = list({self._tasks[p].id: None for p in news.parents})
         ready = records.TaskReady(
-            task.id, key, task.type, kind.digest, task.place, news.arguments, parents, task.after
+            *(task.id, key, task.type, kind.digest, task.place),
+            *(news.arguments, parents, task.after, *task.stated),
         )
         self._commands.append(ready)
         if self._resume:

@@ -29,7 +29,7 @@ class Provisioner:
         served = {w.node for w in self._pool.workers.values() if w.stage != "requested"}
         for worker in self._pool.in_stage("requested"):
             overdue = now - worker.since > self._settings.placement_timeout
-            if overdue and worker.node and served and worker.node not in served:
+            if overdue and worker.node and worker.node not in served:
                 self._avoided[worker.node] = now + _AVOID_S
         nodes = self.capacity.nodes
         return [node for node in nodes if self._avoided.get(node.name, 0) <= now] or nodes

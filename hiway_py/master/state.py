@@ -9,14 +9,14 @@ from hiway_provenance.records import Failure, Report, Usage
 from hiway_py.config import Settings
 from hiway_py.master import events
 from hiway_py.master.events import Command, Event, Send
-from hiway_py.master.graph import Graph, GraphTask, TaskType
+from hiway_py.master.graph import Graph, GraphTask
 from hiway_py.master.plugins import create_scheduler
 from hiway_py.master.pool import Pool, PoolWorker
 from hiway_py.master.provisioning import Provisioner
 from hiway_py.protocol import Abort, Launch
 from hiway_py.task import Workflow
 from hiway_py.worker.slot import missing_interpreter
-from hiway_schedulers import Run, Scheduler
+from hiway_schedulers import Node, Run, Scheduler
 
 MAX_LOSSES = 5  # Of one task: by then it is probably what kills its workers.
 MAX_FAILED_STARTS = 3
@@ -45,6 +45,7 @@ class Master:
         self._graph = Graph(
             workflow, settings, self._scheduler, self._commands, self._obstacle, self._abort, resume
         )
+        self._limits = [Node("--slots", self._run.free_slots, sys.maxsize)]
         self._provisioner: Provisioner | None = None
         self._provisioned = -_PROVISION_EVERY_S
         self._attempts: dict[int, _Attempt] = {}
@@ -156,22 +157,20 @@ class Master:
             records.AttemptEnded(task.attempt, task.id, Report("cancelled", Usage())),
         )
 
-    def _obstacle(self, kind: TaskType) -> Failure | None:
-        """Why no task of this type can run, so that the user need not wait to find out."""
-        name, language, wants = kind.function.name, kind.function.language, kind.settings
-        if self._lacking and language in self._lacking and "PATH" not in wants.env:
+    def _obstacle(self, task: GraphTask) -> Failure | None:
+        """Why the task will never be able to run, so that the user need not wait to find out."""
+        kind, language = task.kind, task.kind.function.language
+        if self._lacking and language in self._lacking and "PATH" not in kind.settings.env:
             error = missing_interpreter(language, kind.interpreter)
-            node = self._lacking[language]
-            return Failure(f"`{name}` cannot run: {error.message} on {node}", hint=error.hint)
-        limits = [("cores", wants.cores, "--slots", self._settings.slots or wants.cores)]
-        if self._provisioner:
-            largest = self._provisioner.capacity.largest
-            limits.append(("cores", wants.cores, largest.name, largest.cores))
-            limits.append(("MB", wants.memory, largest.name, largest.memory_mb))
-        for unit, wanted, who, limit in limits:
-            if wanted > limit:
-                message = f"`{name}` needs {wanted} {unit}, but {who} allows at most {limit}"
-                return Failure(message, hint=f"ask for less under [tasks.{name}]")
+            message = f"`{task.type}` cannot run: {error.message} on {self._lacking[language]}"
+            return Failure(message, task.place, error.hint)
+        for limit in self._limits:
+            if not limit.holds(task):
+                wanted, allowed = f"{task.cores} cores", limit.cores
+                if task.cores <= limit.cores:
+                    wanted, allowed = f"{task.memory_mb} MB", limit.memory_mb
+                message = f"`{task.type}` needs {wanted}, but {limit.name} allows at most {allowed}"
+                return Failure(message, task.place, f"ask for less under [tasks.{task.type}]")
         return None
 
     def _fail_obstructed_tasks(self) -> None:
@@ -183,6 +182,7 @@ class Master:
     def _capacity(self, capacity: events.Capacity) -> None:
         if self._provisioner is None:
             self._provisioner = Provisioner(self._pool, self._run, self._settings.workers, capacity)
+            self._limits.append(capacity.largest)
             self._fail_obstructed_tasks()
         self._provisioner.capacity = capacity
 

@@ -10,6 +10,7 @@ import msgspec
 from hiway_provenance.records import InputFound, InputMissing
 from hiway_provenance.values import File
 from hiway_py.errors import StorageError, describe
+from hiway_py.storage.mounts import Mounts
 from hiway_py.storage.paths import absolute, base_name, is_hdfs
 from hiway_py.storage.store import MESSAGE_BYTES, SMALL_BYTES, Contents, Store, verified
 
@@ -145,7 +146,10 @@ class InputIntake(Intake):
 
 
 class Survey(InputIntake):
-    """Hashes files and keeps nothing."""
+    """Hashes files and keeps nothing. `store` is only asked how to reach HDFS."""
+
+    def __init__(self, store: Store | None = None) -> None:
+        super().__init__(store or Store(os.devnull, Mounts()), "")
 
     def _keep_small(self, file: File, content: bytes) -> None:
         pass

@@ -41,7 +41,7 @@ def deliver(store: Store, answers: Sequence[QueryAnswered], numbered: bool, out:
 
 def relative_path(answer: QueryAnswered, result: ResultFile, numbered: bool) -> str:
     folders, container = [f"query-{answer.query + 1}"] if numbered else [], answer.value
-    for step in result.position:
+    for step in () if answer.flat else result.position:
         width = len(str(len(container) - 1))  # So that folders sort as the list does.
         folders.append(step if isinstance(step, str) else f"{step:0{width}}")
         container = container[step]

@@ -141,6 +141,8 @@ class TaskReady(Record):
     arguments: dict[str, Value]
     parents: list[int]  # The tasks that made its arguments.
     after: int | None = None  # The task whose result showed that this one is needed.
+    cores: int = 0  # What the workflow file itself asks for, if it does.
+    memory_mb: int = 0
 
 
 class TaskReused(Record):
@@ -223,6 +225,7 @@ class QueryAnswered(Record):
     type: str
     value: Any  # As JSON has it, with null in the place of each file.
     files: list[ResultFile] = []
+    flat: bool = False  # The files have distinct names, and are delivered side by side.
 
 
 class QueryFailed(Record):

@@ -23,6 +23,11 @@ _RECONNECT_S = 5.0
 
 def start(submission: Submission) -> "YarnHandle":
     site = find_site()
+    if journal := submission.foregone_failure():
+        folder = RunFolder(open_store(submission.settings, site), submission.started.run)
+        folder.create()
+        folder.client_segment().record(journal)
+        return YarnHandle(folder)
     manager = ResourceManager(site)
     try:
         return _submit(manager, site, submission)

@@ -99,7 +99,8 @@ class ContainerProvider:
     def _nodes(self) -> list[Node]:
         client = self._gateway.started("YarnClient")
         label = self._node_label or client.getQueueInfo(self._queue).getDefaultNodeLabelExpression()
-        states = self._gateway.array(self._gateway.record("NodeState"), "RUNNING")
+        state = self._gateway.record("NodeState")
+        states = self._gateway.array_of_one(state, state.RUNNING)
         nodes = {}
         for report in client.getNodeReports(states):
             if set(report.getNodeLabels() or ()) - {""} == ({label} if label else set()):
@@ -141,7 +142,7 @@ class ContainerProvider:
             .allocationRequestId(request.worker)
         )
         if request.node:
-            nodes = gateway.array(gateway.java_class("java.lang.String"), request.node)
+            nodes = gateway.array_of_one(gateway.java_class("java.lang.String"), request.node)
             ask = ask.nodes(nodes).relaxLocality(False)
         self._asks[request.worker] = request, (ask := ask.build())
         self._manager.addContainerRequest(ask)

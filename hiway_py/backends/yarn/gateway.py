@@ -60,10 +60,9 @@ class Gateway:
     def record(self, name: str) -> Java:
         return self.yarn(f"api.records.{name}")
 
-    def array(self, kind: Java, text: str) -> Java:
-        """An array of one string or enum constant."""
+    def array_of_one(self, kind: Java, element: Java) -> Java:
         array = self._gateway.new_array(kind, 1)
-        array[0] = kind.valueOf(text)
+        array[0] = element
         return array
 
     def started(self, name: str) -> Java:

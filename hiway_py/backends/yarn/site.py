@@ -24,7 +24,7 @@ _HINT = (
 
 
 class NoHadoopError(HiwayError):
-    pass
+    """There is no cluster, as opposed to one that is out of order."""
 
 
 def find_site() -> "Site":
@@ -73,7 +73,7 @@ class Site:
             raise HiwayError("this cluster uses Kerberos, which hiway does not support yet")
         default = self.get("fs.defaultFS", self.get("fs.default.name", "file:///"))
         if not is_hdfs(default):
-            raise HiwayError(
+            raise NoHadoopError(
                 f"fs.defaultFS in {self.folder} is {default}, not an HDFS cluster", hint=_HINT
             )
         authority = default[len(HDFS) :].partition("/")[0]
