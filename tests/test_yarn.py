@@ -161,7 +161,7 @@ def test_an_unreachable_resource_manager_is_named(yarn, cluster):
 def test_the_configuration_is_found_through_the_hadoop_command_or_missed_clearly(yarn):
     del yarn.env["HADOOP_CONF_DIR"]
     assert yarn.results(HELLO) == ["hello"]
-    yarn.env["PATH"] = "/nowhere"
+    yarn.env |= {"PATH": "/nowhere", "HADOOP_HOME": ""}
     assert "no Hadoop configuration was found" in yarn.failure(status=2)
 
 
