@@ -11,6 +11,8 @@ Positive = Annotated[int, Meta(ge=1)]
 # At least one word, and every quote closed.
 Command = Annotated[str, Meta(pattern=r"""^(?=.*\S)([^'"\\]|\\.|'[^']*'|"([^"\\]|\\.)*")+$""")]
 
+DEFAULT_SCHEDULER = "adaptive"
+
 T = TypeVar("T")
 
 
@@ -48,6 +50,7 @@ class TaskTable(Section):
     cores: Positive | None = None
     memory: Megabytes | None = None
     retries: Annotated[int, Meta(ge=0)] | None = None
+    safe_to_copy: bool | None = None
     env: dict[Annotated[str, Meta(pattern=r"^[^=\x00]+$")], str] = {}
 
 
@@ -57,6 +60,7 @@ class TaskSettings(Struct):
     cores: int = 0  # 0 where the settings are silent.
     memory: int = 0
     retries: int = 1
+    safe_to_copy: bool = False
     env: dict[str, str] = {}
 
 
@@ -75,11 +79,6 @@ class Interpreters(Section):
     r: Command = "Rscript --vanilla"
     racket: Command = "racket"
     wal: Command = "wal"
-
-
-class SchedulerChoice(Section):
-    name: str = "greedy"
-    options: dict[str, dict[str, Any]] = {}  # By scheduler, so that swapping stays one line.
 
 
 class Workers(Section):
@@ -104,11 +103,15 @@ class Settings(Section):
     slots: Positive | None = None
     store: str = ".hiway"
     scratch: str = ""
-    scheduler: SchedulerChoice = field(default_factory=SchedulerChoice)
+    scheduler: dict[str, Any] = {}  # Its `name`, and its own options.
     tasks: dict[str, TaskTable] = {}
     interpreters: Interpreters = field(default_factory=Interpreters)
     workers: Workers = field(default_factory=Workers)
     yarn: Yarn = field(default_factory=Yarn)
+
+    @property
+    def scheduler_name(self) -> str:
+        return str(self.scheduler.get("name", DEFAULT_SCHEDULER))
 
     def for_task(self, name: str) -> TaskSettings:
         """Patterns apply in the order written, and the function's own name last."""

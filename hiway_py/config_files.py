@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Mapping
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_origin
 
 import msgspec
 import msgspec.inspect
 
 from hiway_provenance.records import Place, Source
-from hiway_py.config import Settings, from_data
+from hiway_py.config import DEFAULT_SCHEDULER, Settings, from_data
 from hiway_py.errors import HiwayError, SourceError, did_you_mean
 from hiway_py.text import read_source
 
@@ -25,11 +25,11 @@ def load_settings(
     """What a replayed run has `recorded` gives way only to the named file and the overrides."""
     config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     usual = [os.path.join(config_home, "hiway", "hiway.toml"), "hiway.toml"]
-    merged = reduce(_merge, map(_read, filter(os.path.exists, usual)), dict[str, Any]())
+    merged = reduce(_overlay, map(_read, filter(os.path.exists, usual)), dict[str, Any]())
     if recorded:
         merged = _merge(merged | {"tasks": {}}, _checked(dict(recorded), None))
     layers = [_read(file) if file else {}, _checked(dict(overrides or {}), None)]
-    return from_data(reduce(_merge, layers, merged), Settings)
+    return from_data(reduce(_overlay, layers, merged), Settings)
 
 
 def validate(data: Mapping[str, Any], kind: type[T], table: str, source: Source | None = None) -> T:
@@ -38,18 +38,19 @@ def validate(data: Mapping[str, Any], kind: type[T], table: str, source: Source 
         return from_data(data, kind)
     except msgspec.ValidationError as error:
         keys, message, hint = _first_fault(data, kind) or ([], str(error), "")
-    message = message.replace("KEY", ".".join(filter(None, [table, *keys])), 1)
+    name = ".".join(filter(None, [table, *keys]))
+    message = message.replace("KEY", name, 1) if name else message.rpartition("`KEY`: ")[2]
     if source is None:
         raise HiwayError(message, hint=hint)
     raise SourceError(source, _place_of(source, keys), message, hint=hint)
 
 
-def _read(path: str) -> dict[str, Any]:
+def read_toml(path: str) -> tuple[dict[str, Any], Source]:
     import tomllib
 
     source = read_source(path)
     try:
-        return _checked(tomllib.loads(source.text), source)
+        return tomllib.loads(source.text), source
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         message, _, where = str(error).partition(" (at ")
         line, column = map(int, re.findall(r"\d+", where) or [source.text.count("\n") + 1, 1])
@@ -57,9 +58,20 @@ def _read(path: str) -> dict[str, Any]:
         raise SourceError(source, Place(source.path, line, column), message, hint=hint) from None
 
 
+def _read(path: str) -> dict[str, Any]:
+    return _checked(*read_toml(path))
+
+
 def _checked(data: dict[str, Any], source: Source | None) -> dict[str, Any]:
     validate(data, Settings, "", source)
     return data
+
+
+def _overlay(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of one scheduler mean nothing to another."""
+    before = lower.get("scheduler", {}).get("name", DEFAULT_SCHEDULER)
+    swapped = upper.get("scheduler", {}).get("name", before) != before
+    return _merge({**lower, "scheduler": {}} if swapped else lower, upper)
 
 
 def _merge(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,16 +85,20 @@ def _merge(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]
 
 def _first_fault(data: object, kind: Any) -> tuple[list[str], str, str] | None:
     """The keys that lead to what is wrong, a message in which KEY stands for them, and a hint."""
+    bare = kind.__origin__ if get_origin(kind) is Annotated else kind
     is_section = isinstance(kind, type) and issubclass(kind, msgspec.Struct)
-    if is_section and not isinstance(data, Mapping):
-        return [], "`KEY` must be a table", f"its settings are {', '.join(kind.__struct_fields__)}"
-    if isinstance(data, Mapping) and (is_section or getattr(kind, "__origin__", None) is dict):
+    if is_section or get_origin(bare) is dict:
+        if not isinstance(data, Mapping):
+            return [], "`KEY` must be a table", 'such as [scheduler] with name = "heft" below it'
         kinds = {f.name: f.type for f in msgspec.structs.fields(kind)} if is_section else {}
         for key, value in data.items():
             if is_section and key not in kinds:
                 return [key], "there is no setting `KEY`", _nearest(key, kinds)
-            if fault := _first_fault(value, kinds[key] if is_section else kind.__args__[1]):
+            if fault := _first_fault(value, kinds[key] if is_section else bare.__args__[1]):
                 return [key, *fault[0]], fault[1], fault[2]
+    elif isinstance(data, list) and get_origin(bare) is list:
+        for fault in filter(None, (_first_fault(item, bare.__args__[0]) for item in data)):
+            return fault
     try:
         from_data(data, kind)
     except msgspec.ValidationError as error:

@@ -39,6 +39,7 @@ class Prepared(Message):
     """The worker can take tasks."""
 
     missing_languages: list[str]
+    probe_s: float
 
 
 class Launch(Message):

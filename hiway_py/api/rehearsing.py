@@ -6,18 +6,21 @@ from typing import Literal
 from msgspec import Struct
 
 from hiway_provenance import records
+from hiway_provenance.estimates import Estimates
 from hiway_provenance.values import Value
 from hiway_py.backends.base import Submission
 from hiway_py.backends.local import client as local
 from hiway_py.master import events
+from hiway_py.master.learning import Learner
 from hiway_py.master.memory import Memory
 from hiway_py.master.plugins import load_scheduler
 from hiway_py.master.state import Master
 from hiway_py.storage.intake import Survey
 from hiway_py.task import InputWanted
+from hiway_schedulers import Forecast
 
 
-class Forecast(Struct):
+class Prospect(Struct):
     task: int
     name: str
     action: Literal["run", "reuse", "depends"]
@@ -26,7 +29,7 @@ class Forecast(Struct):
 
 
 class DryRun(Struct):
-    tasks: list[Forecast]
+    tasks: list[Prospect]
     failures: list[records.Failure]
     complete: bool  # False if tasks have to run before the rest of the graph is known.
 
@@ -41,13 +44,19 @@ def dry_run(submission: Submission) -> DryRun:
     else:
         store = local.open_store(settings, submission)
     strategy = load_scheduler(started.scheduler)
-    master = Master(submission.workflow, settings, strategy, resume=started.resume)
+    master = Master(
+        submission.workflow,
+        settings,
+        strategy,
+        Learner(Forecast(Estimates())),
+        resume=started.resume,
+    )
     memory, survey = Memory(store, started), Survey(store)
-    tasks: dict[int, Forecast] = {}
+    tasks: dict[int, Prospect] = {}
     failures = []
     pending: deque[events.Event] = deque([events.Tick()])
     while pending:
-        commands = master.handle(pending.popleft(), 0.0)
+        commands = master.handle([pending.popleft()], 0.0)
         if recalls := [each for each in commands if isinstance(each, events.Recall)]:
             pending.append(memory.recall(recalls))
         for command in commands:
@@ -55,7 +64,7 @@ def dry_run(submission: Submission) -> DryRun:
                 case InputWanted(path):
                     pending.append(survey.look_up(path, started.workflow.data_dir))
                 case records.TaskReady(task=task, name=name, arguments=arguments):
-                    tasks[task] = Forecast(task, name, "run", "--resume was not given", arguments)
+                    tasks[task] = Prospect(task, name, "run", "--resume was not given", arguments)
                 case records.TaskNotReused(task, reason):
                     tasks[task].reason = reason
                 case records.TaskReused(task=task, run=run):
@@ -65,9 +74,9 @@ def dry_run(submission: Submission) -> DryRun:
     if not master.ended:
         for waiting in master.open_tasks():
             if waiting.id not in tasks:
-                parents = (tasks[each] for each in waiting.parents if each in tasks)
+                parents = (tasks[each.id] for each in waiting.parents if each.id in tasks)
                 ahead = next((each for each in parents if each.action != "reuse"), None)
                 whose = f"task {ahead.task}, `{ahead.name}`" if ahead else "a task"
                 reason = f"it needs the result of {whose}, which is not known yet"
-                tasks[waiting.id] = Forecast(waiting.id, waiting.type, "depends", reason)
+                tasks[waiting.id] = Prospect(waiting.id, waiting.type, "depends", reason)
     return DryRun(list(tasks.values()), failures, master.ended)

@@ -4,7 +4,7 @@ import getpass
 import os
 import platform
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import hiway_py
@@ -35,13 +35,22 @@ def prepare(
     data_dir: PathLike = ".",
     out: PathLike | None = None,
     resume: bool = False,
+    synthetic: float | None = None,
     command: Sequence[str] = (),
+    warn: Callable[[str], None] = lambda _: None,
 ) -> Submission:
-    """Read and check all that a run needs, for `start` or `dry_run`. Nothing is written."""
+    """Read and check all that a run needs, for `start` or `dry_run`. Nothing is written.
+
+    With `synthetic`, stand-ins take that multiple of the runtimes that the workflow records.
+    """
     settings = settings or load_settings()
     data_dir = os.fspath(data_dir)
     data_dir = data_dir if is_hdfs(data_dir) else os.path.abspath(data_dir)
-    definition, evaluation = languages.load(os.fspath(workflow), parameters or {}, data_dir)
+    definition, evaluation = languages.load(
+        os.fspath(workflow), parameters or {}, data_dir, synthetic
+    )
+    for warning in languages.require_runnable(definition, evaluation):
+        warn(warning)
     started = first_record(definition, settings, out)
     started.resume, started.command = resume, list(command)
     return Submission(started, evaluation, settings)
@@ -67,7 +76,7 @@ def first_record(definition: Definition, settings: Settings, out: PathLike | Non
         backend=settings.on,
         workflow=definition,
         settings=to_data(settings),
-        scheduler=find_scheduler(settings.scheduler),
+        scheduler=find_scheduler(settings),
         versions={"hiway": hiway_py.__version__, "python": platform.python_version()},
         out=_result_folder(os.path.join("hiway-results", run) if out is None else os.fspath(out)),
         directory=os.getcwd(),

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from hiway_provenance.records import InputFound, Outcome, QueryFailed, Record, RunEnded, RunStarted
+from hiway_provenance.records import Outcome, QueryFailed, Record, RunEnded, RunStarted
 from hiway_provenance.values import File
 from hiway_py import languages
 from hiway_py.config import Settings
@@ -56,7 +56,7 @@ class Submission(NamedTuple):
             for path, file in self.recorded.files.items():
                 here = self.recorded.store_root == store.root
                 found.append(
-                    InputFound(path, file if here else intake.copy(file, self.recorded.read))
+                    intake.found(path, file if here else intake.copy(file, self.recorded.read))
                 )
         elif store.is_remote:
             data_dir = self.started.workflow.data_dir
@@ -97,5 +97,5 @@ class Handle(ABC):
     def clean_up(self) -> None:
         """After the run's end, wait until it holds nothing, and remove what it left."""
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Let go of what this process holds for following the run."""

@@ -22,6 +22,8 @@ _COMMANDS = {
     "export": "exporting:export",
     "compact": "exporting:compact",
     "clean": "asking:clean",
+    "simulate": "scheduling:simulate",
+    "schedulers": "scheduling:schedulers",
     "cluster": "cluster:cluster",
 }
 

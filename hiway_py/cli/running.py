@@ -34,13 +34,19 @@ _execution_options = options.together(
 @options.parameters
 @click.option("--data-dir", metavar="DIR", default=".", help="Where relative input paths start.")
 @click.option("--resume", is_flag=True, help="Reuse matching results of any earlier run.")
+@click.option("--synthetic", is_flag=True, help="Run stand-ins for jobs with recorded runtimes.")
+@click.option("--time-scale", type=float, metavar="X", help="Stand-ins take X times as long.")
 @click.option("--dry-run", is_flag=True, help="Show what would run, and why.")
 def run(
     file: str, config: str | None, detach: bool, dry_run: bool, as_json: bool, **others: Any
 ) -> None:
     """Run a workflow, on this machine unless told otherwise."""
     settings = api.load_settings(config, _take_overrides(others))
-    submission = api.prepare(file, settings=settings, command=sys.argv[1:], **others)
+    scale = others.pop("time_scale")
+    if scale is not None and not others["synthetic"]:
+        raise click.UsageError("--time-scale goes with --synthetic")
+    others["synthetic"] = (1.0 if scale is None else scale) if others["synthetic"] else None
+    submission = api.prepare(file, settings=settings, command=sys.argv[1:], warn=say, **others)
     if dry_run:
         _show_dry_run(api.dry_run(submission), submission, as_json)
     _execute(submission, detach, as_json)

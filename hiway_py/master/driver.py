@@ -6,7 +6,7 @@ import ssl
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from typing import Protocol, TypeVar
@@ -15,6 +15,7 @@ import msgspec
 
 from hiway_provenance import records
 from hiway_provenance.digest import Digester
+from hiway_provenance.estimates import Estimates
 from hiway_provenance.records import InputFound, InputMissing, Record
 from hiway_provenance.summary import Summary
 from hiway_provenance.values import files_in
@@ -25,14 +26,16 @@ from hiway_py.errors import HiwayError, describe
 from hiway_py.master import events
 from hiway_py.master.events import Command, Event
 from hiway_py.master.keeper import Keeper
+from hiway_py.master.learning import Learner
 from hiway_py.master.memory import Memory
 from hiway_py.master.plugins import load_scheduler
 from hiway_py.master.server import Connection
 from hiway_py.master.state import Master
-from hiway_py.storage.index import write_digest
+from hiway_py.storage.index import Index, write_digest
 from hiway_py.storage.intake import InputIntake
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.task import InputWanted, Workflow
+from hiway_schedulers import Forecast
 
 _TICK_S = 0.25
 _RECALL_BATCH = 2000
@@ -66,10 +69,16 @@ class Driver:
         self._provider = provider
         self._data_dir = started.workflow.data_dir
         settings = from_data(started.settings, Settings)
-        self._master = Master(
-            workflow, settings, load_scheduler(started.scheduler), resume=started.resume
-        )
         self._memory = Memory(folder.store, started)
+        self._background = Background(4)
+        past = Index(folder.store, ignoring=folder.run, ended_only=True)
+        history = past.samples({function.name for function in workflow.functions()})
+        learner, strategy = (
+            Learner(Forecast(Estimates()), history),
+            load_scheduler(started.scheduler),
+        )
+        self._master = Master(workflow, settings, strategy, learner, resume=started.resume)
+        self._indexing = self._background.submit(past.save)
         languages = {function.language for function in workflow.functions()}
         interpreters = {each: getattr(settings.interpreters, each.lower()) for each in languages}
         store = folder.store
@@ -79,7 +88,7 @@ class Driver:
         for record in opening:
             self._digester.add(record)
             if isinstance(record, InputFound | InputMissing):
-                workflow.input_known(record)
+                self._master.input_known(record)
         self._final: Summary | None = None
         self._connections: set[Connection] = set()
         self._workers: dict[int, Connection] = {}
@@ -87,7 +96,6 @@ class Driver:
         self._watchers: set[Connection] = set()
         self._recalls: list[events.Recall] = []
         self._recalling = False
-        self._background = Background(4)
         self._began = time.monotonic()
         self._loop = asyncio.new_event_loop()
         self._ended = asyncio.Event()
@@ -134,7 +142,7 @@ class Driver:
             if not self._connections:
                 break
         server.close()
-        digest.result()
+        wait([digest, self._indexing])
 
     def _crashed(self, _: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
         error = context.get("exception")
@@ -149,7 +157,7 @@ class Driver:
     # Events
 
     def _handle(self, event: Event) -> None:
-        self._carry_out(self._master.handle(event, time.monotonic() - self._began))
+        self._carry_out(self._master.handle([event], time.monotonic() - self._began))
 
     def _tick(self) -> None:
         if self._ended.is_set():
@@ -183,8 +191,8 @@ class Driver:
                 connection.send(self._welcome)
             case protocol.Hello():
                 connection.abort()
-            case protocol.Prepared(missing) if connection.worker is not None:
-                self._handle(events.WorkerJoined(connection.worker, missing))
+            case protocol.Prepared(missing, probe_s) if connection.worker is not None:
+                self._handle(events.WorkerJoined(connection.worker, missing, probe_s))
             case protocol.Watch():
                 self._watchers.add(connection)
                 self._report_progress(connection)

@@ -34,12 +34,13 @@ class Capacity(Struct):
 
     largest: Node  # The limits of one worker, under a name for error messages.
     nodes: Sequence[Node]
-    whole_nodes: bool = False  # Whether a worker always takes all of its node.
+    whole_nodes: bool = False  # Whether the nodes are ours alone, each with one worker.
 
 
 class WorkerJoined(Struct):
     worker: int
     missing_languages: Sequence[str] = ()
+    probe_s: float | None = None  # The CPU time that a fixed piece of work took there.
 
 
 class WorkerLost(Struct):

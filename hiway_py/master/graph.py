@@ -1,16 +1,17 @@
 """The tasks of a run: what the workflow unfolds, and what it is told about them in return."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal
 
 from msgspec import Struct
 
 from hiway_provenance import records
+from hiway_provenance.digest import total_size
 from hiway_provenance.records import Failure, Place
 from hiway_provenance.values import Function, Value
 from hiway_py.config import Settings, TaskSettings
 from hiway_py.master import calls
 from hiway_py.master.events import Command, Recall
+from hiway_py.storage.store import SMALL_BYTES, large_files
 from hiway_py.task import Dropped, Ready, Unfolded, Workflow
 from hiway_schedulers import Scheduler, Task
 
@@ -27,11 +28,9 @@ class GraphTask(Task, eq=False, kw_only=True):
     place: Place
     after: int | None
     stated: tuple[int, int]  # The cores and memory that the workflow file asks for.
-    state: Literal["unfolded", "recalling", "ready", "running", "ended"] = "unfolded"
     prefix: str = ""
     call: calls.Call | None = None
     twins: list[int] = []  # Identical calls, which share this one's result.
-    attempt: int | None = None
     failures: int = 0
     losses: int = 0
     private_inputs: bool = False
@@ -101,14 +100,15 @@ class Graph:
         self.ready_count += 1
         self._scheduler.ready(task)
 
-    def start(self, task: GraphTask, attempt: int) -> None:
-        task.state, task.attempt = "running", attempt
-        self.ready_count -= 1
+    def start(self, task: GraphTask) -> None:
+        self.ready_count -= task.state == "ready"
+        task.state = "running"
 
     def end(self, task: GraphTask, result: dict[str, Value] | Failure | None) -> None:
         """A result of None means that nobody waits for one."""
         self.ready_count -= task.state == "ready"
         task.state, task.result, task.call = "ended", result, None
+        task.large_inputs = ()
         self._last_ended = task.id
         self._scheduler.ended(task)
         for task_id in (task.id, *task.twins):
@@ -143,19 +143,23 @@ class Graph:
 
     def _unfold(self, news: Unfolded) -> None:
         kind = self._type(news.function)
-        parents = [self._tasks[parent] for parent in news.parents]
+        parents = self._distinct(news.parents)
         task = self._tasks[news.task] = GraphTask(
             id=news.task,
             type=kind.function.name,
             cores=kind.settings.cores or news.cores or 1,
             memory_mb=int(kind.settings.memory) or news.memory_mb,
-            parents=[parent.id for parent in parents],
+            may_copy=kind.settings.safe_to_copy,
+            parents=parents,
             depth=1 + max([parent.depth for parent in parents], default=-1),
             kind=kind,
             place=news.place,
             after=self._last_ended,
             stated=(news.cores, news.memory_mb),
         )
+        for parent in parents:
+            if parent.state != "ended":
+                parent.children.append(task)
         self._scheduler.unfolded(task)
         self.fail_obstructed(task)
 
@@ -171,7 +175,11 @@ class Graph:
             return
         task.prefix, task.call = news.prefix or f"{key[: calls.PREFIX_DIGITS]}_", call
         self._prefixes.add(task.prefix)
-        task.parents = parents = list({self._tasks[p].id: None for p in news.parents})
+        task.parents = self._distinct(news.parents)
+        task.input_bytes = total_size(news.arguments)
+        if task.input_bytes > SMALL_BYTES:
+            task.large_inputs = large_files(call.inputs.values())
+        parents = [parent.id for parent in task.parents]
         ready = records.TaskReady(
             *(task.id, key, task.type, kind.digest, task.place),
             *(news.arguments, parents, task.after, *task.stated),
@@ -182,6 +190,9 @@ class Graph:
             self._commands.append(Recall(ready, kind.function))
         else:
             self.enqueue(task)
+
+    def _distinct(self, tasks: list[int]) -> list[GraphTask]:
+        return list(dict.fromkeys(map(self._tasks.__getitem__, tasks)))
 
     def _merge(self, twin: GraphTask, first: GraphTask) -> None:
         twin.state = "ended"

@@ -52,9 +52,7 @@ class Memory:
 
     @cached_property
     def _index(self) -> Index:
-        index = Index(self._store, ignoring=self._started.run)
-        index.save()
-        return index
+        return Index(self._store, ignoring=self._started.run)
 
     def _same_calls(self, key: str) -> Iterator[tuple[str, TaskHistory]]:
         for brief in self._index.runs_with(key):

@@ -5,15 +5,15 @@ from typing import Literal
 
 from hiway_provenance import records
 from hiway_py.master.events import Command
-from hiway_schedulers import Run, Task, Worker
+from hiway_schedulers import Attempt, Run, Worker
 
 
 class PoolWorker(Worker, eq=False, kw_only=True):
     """Until it is granted, `node` is the node it was asked for on, or empty."""
 
+    pinned: bool
     stage: Literal["requested", "starting", "working"]
     since: float  # When it entered that stage, or last became idle.
-    attempts: set[int]
 
 
 class Pool:
@@ -22,12 +22,14 @@ class Pool:
         self._commands = commands
         self._count = 0
         self.workers: dict[int, PoolWorker] = {}
+        self.working: dict[int, PoolWorker] = {}
         self.with_room: dict[int, PoolWorker] = {}
+        run.workers = self.working
 
     def in_stage(self, stage: str) -> Iterator[PoolWorker]:
         return (worker for worker in self.workers.values() if worker.stage == stage)
 
-    def request(self, node: str | None, cores: int, memory_mb: int) -> PoolWorker:
+    def request(self, cores: int, memory_mb: int, node: str | None, *, pinned: bool) -> None:
         self._count += 1
         worker = self.workers[self._count] = PoolWorker(
             id=self._count,
@@ -37,15 +39,15 @@ class Pool:
             free_cores=cores,
             free_memory_mb=memory_mb,
             run=self._run,
+            pinned=pinned,
             stage="requested",
             since=self._run.now,
-            attempts=set(),
         )
-        self._commands.append(records.WorkerRequested(worker.id, cores, memory_mb, node))
-        return worker
+        self._commands.append(records.WorkerRequested(worker.id, cores, memory_mb, node, pinned))
 
     def granted(self, grant: records.WorkerGranted) -> None:
-        if worker := self.workers.get(grant.worker):  # A grant can cross its withdrawal.
+        worker = self.workers.get(grant.worker)
+        if worker and worker.stage == "requested":  # A grant can cross its withdrawal.
             worker.node, worker.stage, worker.since = grant.node, "starting", self._run.now
             worker.cores = worker.free_cores = grant.cores
             worker.memory_mb = worker.free_memory_mb = grant.memory_mb
@@ -53,26 +55,28 @@ class Pool:
 
     def joined(self, worker: PoolWorker) -> None:
         worker.stage, worker.since = "working", self._run.now
-        self.with_room[worker.id] = worker
+        self.working[worker.id] = self.with_room[worker.id] = worker
 
     def end(self, worker: PoolWorker, reason: str) -> None:
-        del self.workers[worker.id]
-        self.with_room.pop(worker.id, None)
+        for workers in (self.workers, self.working, self.with_room):
+            workers.pop(worker.id, None)
         self._commands.append(records.WorkerEnded(worker.id, reason))
 
-    def occupy(self, worker: PoolWorker, attempt: int, task: Task) -> None:
-        worker.attempts.add(attempt)
+    def occupy(self, attempt: Attempt) -> None:
+        task, worker = attempt.task, attempt.worker
+        worker.attempts[attempt.id] = attempt
         worker.free_cores -= task.cores
         worker.free_memory_mb -= task.memory_mb
         self._run.free_slots -= task.cores
         if not worker.free_cores:
             del self.with_room[worker.id]
 
-    def vacate(self, worker: PoolWorker, attempt: int, task: Task) -> None:
-        worker.attempts.remove(attempt)
+    def vacate(self, attempt: Attempt) -> None:
+        task, worker = attempt.task, attempt.worker
+        del worker.attempts[attempt.id]
         worker.free_cores += task.cores
         worker.free_memory_mb += task.memory_mb
-        worker.since = self._run.now
         self._run.free_slots += task.cores
-        if worker.id in self.workers:
-            self.with_room[worker.id] = worker
+        if ours := self.working.get(worker.id):
+            ours.since = self._run.now
+            self.with_room[worker.id] = ours

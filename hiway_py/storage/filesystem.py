@@ -51,6 +51,10 @@ class FileSystem(ABC):
     def delete(self, location: str) -> None:
         """Remove a file or a whole directory, if it exists."""
 
+    def block_hosts(self, location: str) -> dict[str, int]:
+        """How many bytes of a file lie on each node, where that can be known."""
+        return {}
+
     def read_bytes(self, location: str, offset: int = 0, length: int | None = None) -> bytes:
         return b"".join(self.read(location, offset, length))
 

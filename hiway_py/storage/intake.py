@@ -125,7 +125,16 @@ class InputIntake(Intake):
             hint = "" if location == path else "relative paths start at the data directory"
             return InputMissing(path, describe(error), hint and f"{hint}; set it with --data-dir")
         file.source = location
-        return InputFound(path, file)
+        return self.found(path, file)
+
+    def found(self, path: str, file: File) -> InputFound:
+        stored = {
+            leaf.hash: leaf.source if leaf.in_place else self._store.blob(leaf.hash)
+            for leaf in file.leaves()
+            if leaf.in_place or leaf.stamp
+        }
+        blocks = {digest: self._store.files.block_hosts(at) for digest, at in stored.items()}
+        return InputFound(path, file, {digest: hosts for digest, hosts in blocks.items() if hosts})
 
     def copy(self, file: File, read: Callable[[File], Iterable[bytes]]) -> File:
         """Take in a file that another store, or a bundle, holds."""

@@ -154,6 +154,10 @@ class Store:
         return b"".join(verified([content], file, self.pack(file.pack)))
 
 
+def large_files(files: Iterable[File]) -> list[File]:
+    return [leaf for file in files for leaf in file.leaves() if leaf.size > SMALL_BYTES]
+
+
 def _table(files: Sequence[File]) -> bytes:
     sizes = msgspec.json.encode({file.hash: file.size for file in files})
     return len(sizes).to_bytes(_LENGTH_BYTES) + sizes

@@ -3,6 +3,7 @@
 import errno
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -24,6 +25,9 @@ _ERRNO = {
 
 
 class _Client(hdfs.InsecureClient):  # type: ignore[misc]
+    # Every release has this operation; the documented one came with Hadoop 3.4.
+    block_locations = hdfs.client._Request("GET").to_method("GET_BLOCK_LOCATIONS")
+
     def resolve(self, hdfs_path: str) -> str:
         return hdfs_path  # The library would expand `#LATEST`, which is a legal name.
 
@@ -54,6 +58,16 @@ class WebHdfs(FileSystem):
             facts = found["length"], False, found["modificationTime"], stamp
             return Status("directory" if found["type"] == "DIRECTORY" else "file", *facts)
         return None
+
+    def block_hosts(self, location: str) -> dict[str, int]:
+        hosts: Counter[str] = Counter()
+        with suppress(OSError), self._at(location) as path:  # HttpFS cannot tell.
+            for block in self._client.block_locations(path).json()["LocatedBlocks"][
+                "locatedBlocks"
+            ]:
+                for replica in block["locations"]:
+                    hosts[replica["hostName"]] += block["block"]["numBytes"]
+        return dict(hosts)
 
     def list(self, location: str) -> list[str]:
         with suppress(FileNotFoundError), self._at(location) as path:

@@ -1,4 +1,4 @@
-"""Large files on a worker's disk, so that its tasks fetch each only once."""
+"""Large files on a node's disk, so that its tasks fetch each only once."""
 
 import fcntl
 import os
@@ -17,7 +17,7 @@ _DISK_SHARE = 0.25
 
 
 class NodeCache:
-    """Shared by the slots of a worker, which are separate processes: all state is on disk."""
+    """Shared by the slots of all workers on a node: all state is on disk."""
 
     def __init__(self, folder: str, store: Store) -> None:
         self._folder = folder

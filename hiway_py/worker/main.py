@@ -92,7 +92,7 @@ class Worker:
                     for language, setting in welcome.interpreters.items()
                     if find_interpreter(setting, search, self._site.base_dir) is None
                 ]
-                self._master.send(Prepared(missing))
+                self._master.send(Prepared(missing, _probe()))
 
     def _from_slot(self, slot: _SlotHandle) -> None:
         try:
@@ -154,6 +154,16 @@ class Worker:
                     slot.channel.receive()
         end_descendants()
         LocalFileSystem().delete(self._site.scratch)
+
+
+def _probe() -> float:
+    """CPU time, which a busy neighbour does not stretch, for a fixed piece of work."""
+    times = []
+    for _ in range(5):
+        began = time.thread_time()
+        sorted(number * 7919 % 10007 for number in range(3000))
+        times.append(time.thread_time() - began)
+    return min(times)
 
 
 def work(address: str, key_file: str | None, worker_id: int, site: Site) -> None:

@@ -31,6 +31,7 @@ class Site(NamedTuple):
     """What a backend tells its workers about the machine they are on."""
 
     scratch: str  # A folder that is the worker's to fill and delete.
+    cache: str  # On the same device; shared by the run's workers on this node.
     environment: Mapping[str, str]  # For tasks.
     private_home: bool  # Whether tasks need a HOME other than the one in the environment.
     base_dir: str  # Where a relative path to an interpreter starts.
@@ -60,7 +61,7 @@ class Slot:
         self._site = site
         self._folder = folder
         self._store = Store(welcome.store, Mounts(welcome.hdfs))
-        self._cache = NodeCache(f"{site.scratch}/cache", self._store)
+        self._cache = NodeCache(site.cache, self._store)
         self._supervisor = Supervisor(worker.socket.fileno())
         self._own_folders = {"TMPDIR": f"{folder}/tmp"}
         if site.private_home:

@@ -46,6 +46,11 @@ class Definition(Struct, omit_defaults=True):
     replay: "Replay | None" = None  # If set, this is what runs, and the sources are for reading.
 
 
+class SchedulerCode(Struct, omit_defaults=True):
+    reference: str  # `module:Class` or `file.py:Class`.
+    source: str = ""  # The text of that file.
+
+
 class Usage(Struct, omit_defaults=True):
     """What an attempt took, as its worker measured it."""
 
@@ -98,7 +103,7 @@ class RunStarted(Record):
     backend: str
     workflow: Definition
     settings: dict[str, Any]
-    scheduler: str  # As `module:Class`.
+    scheduler: SchedulerCode
     versions: dict[str, str]
     out: str
     resume: bool = False
@@ -117,6 +122,7 @@ class MasterStarted(Record):
 class InputFound(Record):
     path: str  # As the workflow spells it.
     file: File
+    blocks: dict[str, dict[str, int]] = {}  # By a large file's hash: its bytes on each HDFS node.
 
 
 class InputMissing(Record):
@@ -176,6 +182,7 @@ class WorkerRequested(Record):
     cores: int
     memory_mb: int
     node: str | None = None
+    pinned: bool = False  # Whether no other node will do.
 
 
 class WorkerGranted(Record):
@@ -210,7 +217,7 @@ class AttemptEnded(Record):
     attempt: int
     task: int
     report: Report
-    final: bool = True  # False if the task goes on to another attempt.
+    final: bool = True  # False if the task goes on, in this or another attempt.
 
 
 class TaskAbandoned(Record):

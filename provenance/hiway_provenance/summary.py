@@ -1,5 +1,6 @@
 """Where a run stands. The master keeps this live; anyone can rebuild it from the journal."""
 
+from collections import defaultdict
 from typing import Literal
 
 from msgspec import Struct
@@ -55,6 +56,7 @@ class Tally:
     def __init__(self) -> None:
         self.summary = Summary()
         self._open: dict[int, str] = {}
+        self._attempts: defaultdict[int, int] = defaultdict(int)
 
     def add(self, record: records.Record) -> None:
         summary = self.summary
@@ -68,8 +70,10 @@ class Tally:
                 summary.types[record.name].waiting += 1
             case records.AttemptStarted():
                 counts = summary.types[self._open[record.task]]
-                counts.waiting -= 1
-                counts.running += 1
+                self._attempts[record.task] += 1
+                if self._attempts[record.task] == 1:
+                    counts.waiting -= 1
+                    counts.running += 1
             case records.AttemptEnded():
                 self._end_attempt(record)
             case records.TaskReused():
@@ -111,6 +115,10 @@ class Tally:
                     counts.waiting = counts.running = 0
 
     def _end_attempt(self, record: records.AttemptEnded) -> None:
+        self._attempts[record.task] -= 1
+        if self._attempts[record.task]:
+            return
+        del self._attempts[record.task]
         name = self._open.pop(record.task) if record.final else self._open[record.task]
         counts = self.summary.types[name]
         counts.running -= 1

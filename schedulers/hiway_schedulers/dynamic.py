@@ -4,8 +4,9 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from hiway_schedulers.contract import Demand, Placement, Run, Scheduler, Task, Worker
+from hiway_schedulers.contract import Demand, Placement, Scheduler
 from hiway_schedulers.queue import ReadyQueue
+from hiway_schedulers.views import Run, Task, Worker
 
 
 class DynamicScheduler(Scheduler):

@@ -1,7 +1,7 @@
 """First come, first served."""
 
-from hiway_schedulers.contract import Task, Worker
 from hiway_schedulers.dynamic import DynamicScheduler
+from hiway_schedulers.views import Task, Worker
 
 
 class Greedy(DynamicScheduler):

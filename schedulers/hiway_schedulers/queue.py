@@ -1,11 +1,12 @@
 """A queue of ready tasks."""
 
 import heapq
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from itertools import count
 
-from hiway_schedulers.contract import Demand, Task, Worker
+from hiway_schedulers.contract import Demand
+from hiway_schedulers.views import Task, Worker
 
 _Shape = tuple[int, int]
 _Entry = tuple[float, int, Task]
@@ -17,7 +18,8 @@ class ReadyQueue:
 
     def __init__(self) -> None:
         self._heaps: dict[_Shape, list[_Entry]] = {}
-        self._entries: dict[int, _Entry] = {}
+        # A plain dict gets slow at finding its first key when many have been removed before it.
+        self._entries: OrderedDict[int, _Entry] = OrderedDict()
         self._counts: Counter[_Shape] = Counter()
         self._arrivals = count()
 
@@ -50,5 +52,16 @@ class ReadyQueue:
         heads = [h[0] for h in self._heaps.values() if worker is None or worker.fits(h[0][2])]
         return min(heads)[2] if heads else None
 
-    def demand(self, node: str | None = None) -> list[Demand]:
-        return [Demand(tasks, *shape, node) for shape, tasks in self._counts.items()]
+    def oldest(self) -> Task | None:
+        return next(iter(self), None)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether its tasks differ in size."""
+        return len(self._heaps) > 1
+
+    def demand(self, node: str | None = None, *, pinned: bool = False) -> list[Demand]:
+        return [
+            Demand(tasks, self._heaps[shape][0][2], node, pinned)
+            for shape, tasks in self._counts.items()
+        ]

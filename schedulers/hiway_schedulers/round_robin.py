@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from hiway_schedulers.contract import Node, Task
 from hiway_schedulers.static import StaticScheduler
+from hiway_schedulers.views import Node, Task
 
 
 class RoundRobin(StaticScheduler):

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
-from hiway_schedulers.contract import Demand, Node, Placement, Run, Scheduler, Task, Worker
+from hiway_schedulers.contract import Demand, Placement, Scheduler
 from hiway_schedulers.queue import ReadyQueue
+from hiway_schedulers.views import Node, Run, Task, Worker
 
 
 class _Step(NamedTuple):
@@ -36,6 +37,10 @@ class StaticScheduler(Scheduler):
         """Give each of these new tasks a node that is large enough for it. They come parents
         first. Of the tasks that are ready on a node, the one yielded first starts first."""
 
+    def may_start(self, task: Task, worker: Worker) -> bool:
+        """Whether the first ready task of a node starts now, or the node waits."""
+        return True
+
     def unfolded(self, task: Task) -> None:
         self._open[task.id] = self._unplanned[task.id] = task
 
@@ -63,13 +68,15 @@ class StaticScheduler(Scheduler):
         self._extend_plan()
         for worker in workers:
             queue = self._queues[worker.node]
-            while queue and (task := queue.first(worker)):
+            while queue and (task := queue.first(worker)) and self.may_start(task, worker):
                 queue.discard(task)
                 yield Placement(task, worker)
 
     def demand(self) -> Iterable[Demand]:
         self._extend_plan()
-        return [each for node, queue in self._queues.items() for each in queue.demand(node)]
+        return [
+            each for node, queue in self._queues.items() for each in queue.demand(node, pinned=True)
+        ]
 
     def new_plan(self) -> Mapping[int, str]:
         plan, self._unrecorded = self._unrecorded, {}

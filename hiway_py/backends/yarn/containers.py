@@ -143,7 +143,7 @@ class ContainerProvider:
         )
         if request.node:
             nodes = gateway.array_of_one(gateway.java_class("java.lang.String"), request.node)
-            ask = ask.nodes(nodes).relaxLocality(False)
+            ask = ask.nodes(nodes).relaxLocality(not request.pinned)
         self._asks[request.worker] = request, (ask := ask.build())
         self._manager.addContainerRequest(ask)
 

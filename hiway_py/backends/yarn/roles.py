@@ -2,6 +2,7 @@
 
 import os
 import sys
+import zlib
 
 from hiway_py.backends.yarn.job import KEY_FILE, Job
 from hiway_py.errors import HiwayError, describe
@@ -23,7 +24,12 @@ def worker(_: str, address: str, worker_id: str) -> None:
     from hiway_py.worker.main import work
     from hiway_py.worker.slot import Site
 
-    site = Site(os.path.abspath("scratch"), dict(os.environ), True, os.getcwd())
+    # YARN keeps these folders, one on each disk, until the application ends. Sandboxes link to the
+    # cache, so all workers of a run choose the same disk.
+    disks = sorted(os.environ["LOCAL_DIRS"].split(","))
+    ours = f"{disks[zlib.crc32(address.encode()) % len(disks)]}/hiway"
+    os.makedirs(ours, 0o700, exist_ok=True)
+    site = Site(f"{ours}/{worker_id}", f"{ours}/cache", dict(os.environ), True, os.getcwd())
     try:
         work(address, os.path.abspath(KEY_FILE), int(worker_id), site)
     except OSError as error:

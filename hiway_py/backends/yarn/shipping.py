@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from hashlib import file_digest, sha256
 
+from hiway_provenance.records import SchedulerCode
 from hiway_py.config import Yarn
 from hiway_py.errors import HiwayError
 
@@ -92,14 +93,15 @@ class Archive:
         yield self.zip_name, zipped.getvalue()
 
 
-def code_archive(settings: Yarn, scheduler: str, py4j_jar: str) -> Archive:
+def code_archive(settings: Yarn, scheduler: SchedulerCode, py4j_jar: str) -> Archive:
     """hiway, the libraries that the master and the workers import, and the scheduler."""
     archive = Archive("hiway", zip_name="code.zip", texts={"start.sh": _start_script(settings)})
     archive.files["boot.py"] = os.path.join(os.path.dirname(__file__), "boot.py")
     archive.files["py4j.jar"] = py4j_jar
     for package in (*_OWN_PACKAGES, *_PURE_LIBRARIES):
         archive.zipped |= {name: path for name, path in _module(package) if name.endswith(".py")}
-    plugin = re.split(r"[.:]", scheduler)[0]
+    # A scheduler that is one file travels in the journal instead.
+    plugin = _OWN_PACKAGES[0] if scheduler.source else re.split(r"[.:]", scheduler.reference)[0]
     for package in dict.fromkeys((*_LIBRARIES_WITH_FILES, plugin)):
         if package not in _OWN_PACKAGES:
             archive.files |= {f"libraries/{name}": path for name, path in _module(package)}

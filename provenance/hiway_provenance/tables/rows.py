@@ -219,7 +219,7 @@ def _runs(history: History) -> Iterator[Row]:
         data_dir=workflow.data_dir,
         settings=as_json(started.settings),
         versions=as_json(started.versions),
-        scheduler=started.scheduler,
+        scheduler=started.scheduler.reference,
         backend=started.backend,
         application=history.application or None,
         user=started.user,

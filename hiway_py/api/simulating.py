@@ -1,0 +1,54 @@
+"""What-if runs."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from hiway_py.api.starting import PathLike
+from hiway_py.api.stores import find_run
+from hiway_py.config_files import load_settings
+from hiway_py.errors import HiwayError
+from hiway_py.master.plugins import find_scheduler, installed_schedulers, load_scheduler
+
+if TYPE_CHECKING:
+    from hiway_py.backends.simulated.knowledge import Knowledge
+    from hiway_py.backends.simulated.simulation import Simulated
+
+
+def simulate(
+    name: PathLike,
+    cluster: PathLike | None = None,
+    schedulers: Sequence[str] = (),
+    *,
+    estimates: "Knowledge" = "exact",
+    seed: int | None = None,
+    config: str | None = None,
+    warn: Callable[[str], None] = lambda _: None,
+) -> "list[Simulated]":
+    """`name` is a workflow file with runtimes, or a run. By default all schedulers are compared,
+    and a run is simulated on the nodes that it had."""
+    from hiway_py.backends.simulated.cluster import read_cluster
+    from hiway_py.backends.simulated.simulation import Simulation
+    from hiway_py.backends.simulated.sources import RecordedRun, trace_of_file
+
+    name, machines = os.fspath(name), read_cluster(os.fspath(cluster)) if cluster else None
+    overrides: dict[str, object] = {}
+    if os.path.exists(name) or "." in name:
+        trace = trace_of_file(name)
+    else:
+        with find_run(name, load_settings(config), warn=warn) as run:
+            recorded = RecordedRun(run.history())
+        trace = recorded.trace()
+        if machines is None:
+            machines, overrides = recorded.cluster(), {"slots": run.started.settings.get("slots")}
+    if machines is None:
+        raise HiwayError(f"simulating {name} takes a cluster file", hint="give one with --cluster")
+    choices = [
+        load_settings(config, overrides | {"scheduler": {"name": scheduler}})
+        for scheduler in schedulers or sorted(installed_schedulers())
+    ]
+    strategies = [load_scheduler(find_scheduler(settings)) for settings in choices]
+    return [
+        Simulation(trace, machines, settings, strategy, estimates, seed).run()
+        for settings, strategy in zip(choices, strategies, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""The real master and schedulers on a virtual clock."""

@@ -1,0 +1,53 @@
+"""Keeps the forecast up to date with what the run shows."""
+
+import math
+from collections.abc import Iterable
+
+from hiway_provenance.digest import sample_of
+from hiway_provenance.estimates import Sample
+from hiway_provenance.records import InputFound, Report
+from hiway_provenance.values import files_in
+from hiway_py.storage.store import large_files
+from hiway_schedulers import Attempt, Forecast
+
+_PROBE_NOISE = 0.25  # Probes of equal machines differ by up to about this much.
+
+
+class Learner:
+    def __init__(self, forecast: Forecast, history: Iterable[Sample] = ()) -> None:
+        self.forecast = forecast
+        self._measured: set[str] = set()
+        self._probes: dict[str, float] = {}
+        for sample in history:
+            self._observe(sample)
+
+    def input_found(self, found: InputFound) -> None:
+        self.forecast.holders.update({d: dict(hosts) for d, hosts in found.blocks.items()})
+
+    def started(self, attempt: Attempt) -> None:
+        for file in attempt.task.large_inputs:
+            self.forecast.holders.setdefault(file.hash, {})[attempt.worker.node] = file.size
+
+    def succeeded(self, attempt: Attempt, report: Report) -> None:
+        task, node = attempt.task, attempt.worker.node
+        self._observe(sample_of(task.type, node, task.input_bytes or 0, report))
+        for file in large_files(files_in(report.outputs.values())):
+            self.forecast.holders.setdefault(file.hash, {})[node] = file.size
+
+    def probed(self, node: str, seconds: float) -> None:
+        """Stands in for a node's speed until a task has run there."""
+        self._probes[node] = min(seconds, self._probes.get(node, math.inf))
+        forecast, probes = self.forecast, self._probes
+        # The probe's time on a node of speed 1.
+        known = [probes[each] * forecast.speed(each) for each in probes.keys() & self._measured]
+        ranked = sorted(known or probes.values())
+        standard = ranked[(len(ranked) - 1) // 2]
+        for each in probes.keys() - self._measured:
+            speed = standard / probes[each]
+            clearly_differs = abs(math.log(speed)) > _PROBE_NOISE
+            if clearly_differs or forecast.speed(each) != 1.0:
+                forecast.estimates.assume_speed(each, speed if clearly_differs else 1.0)
+
+    def _observe(self, sample: Sample) -> None:
+        self.forecast.estimates.observe(sample)
+        self._measured.add(sample.node)
