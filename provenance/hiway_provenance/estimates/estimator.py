@@ -36,7 +36,7 @@ class Estimates:
         self._processes[type, name].add(seconds)
         self._outputs[type].add(size, sample.output_bytes)
         if sample.peak_memory_bytes > 0:
-            self._memory[type].add(sample.input_bytes, size, sample.peak_memory_bytes)
+            self._memory[type].add(size, sample.peak_memory_bytes, seconds)
         if sample.fetched_bytes >= SMALLEST_TELLING_BYTES and sample.stage_in_s > 0.0:
             self._overall_rate.add(sample.fetched_bytes, sample.stage_in_s)
             self._rates[name].add(sample.fetched_bytes, sample.stage_in_s)
@@ -73,9 +73,9 @@ class Estimates:
         return Measurements() if process is None else process.measurements()
 
     def peak_memory(self, type: str, input_bytes: int | None = None) -> int | None:
-        """Bytes that should be enough, or None if no task of this type has been measured."""
+        """Bytes for a first attempt, or None if no task of this type has been measured."""
         memory = self._memory.get(type)
-        return None if memory is None else memory.bound(input_bytes)
+        return None if memory is None else memory.bound(_log_size(input_bytes))
 
     def output_bytes(self, type: str, input_bytes: int | None = None) -> int:
         """An unseen type is taken to write as much as it reads."""

@@ -1,51 +1,57 @@
-"""A safe-side figure for the peak memory of one task type."""
+"""The memory to give a task at its first attempt, from the peaks of its type."""
 
-from bisect import bisect_left
-from math import ceil, log, sqrt
+from collections import deque
+from math import ceil, exp, log
+from operator import mul, sub
 
-from hiway_provenance.estimates.trend import Trend
+from hiway_provenance.estimates.allocation import cheapest_allocation
+from hiway_provenance.estimates.footprint import Footprint
 
-_HEADROOM = 1.1
-_FIRST_SAMPLE_HEADROOM = 0.4  # On top; it shrinks as samples come.
+SAMPLES_KEPT = 256
+# A fit takes time in proportion to the samples kept, so it stands until this share of them is new.
+_STALE_SHARE = 0.25
+_SAMPLES_A_SURPRISE_COUNTS = 8  # An overrun, or an input unlike those seen.
 
 
 class PeakMemory:
-    """Assumes only that a larger input needs no less memory."""
+    """Sizes are logarithms, or None where unknown."""
 
-    __slots__ = ("_highest", "_peaks", "_sizes", "_trend")
+    __slots__ = ("_footprint", "_margin", "_patience", "_samples")
 
     def __init__(self) -> None:
-        self._trend = Trend()
-        self._highest = 0
-        # A staircase with a step for each power of two: the largest input seen there, and the
-        # highest peak of any input up to it.
-        self._sizes: list[int] = []
-        self._peaks: list[int] = []
+        self._samples: deque[tuple[float | None, float, float]] = deque(maxlen=SAMPLES_KEPT)
+        self._footprint: Footprint | None = None
+        self._margin = 0.0  # The logarithm of the allocation over the footprint.
+        self._patience = 0.0  # Samples until the next fit.
 
-    def add(self, input_bytes: int | None, log_size: float | None, peak: int) -> None:
-        self._trend.add(log_size, log(peak))
-        if peak > self._highest:
-            self._highest = peak
-        size = input_bytes or 0  # The peak of an unknown size counts for every size.
-        sizes, peaks = self._sizes, self._peaks
-        step = bisect_left(sizes, (1 << size.bit_length()) >> 1)
-        if step == len(sizes) or sizes[step].bit_length() != size.bit_length():
-            sizes.insert(step, size)
-            peaks.insert(step, peaks[step - 1] if step else 0)
-        elif size > sizes[step]:
-            sizes[step] = size
-        while step < len(peaks) and peaks[step] < peak:
-            peaks[step] = peak
-            step += 1
+    def add(self, log_size: float | None, peak_bytes: int, seconds: float) -> None:
+        log_peak = log(peak_bytes)
+        self._samples.append((log_size, log_peak, seconds))
+        if self._patience > 0.0:
+            footprint = self._footprint
+            familiar = log_size is None if footprint is None else footprint.covers(log_size)
+            foreseen = familiar and log_peak <= self._log_bound(log_size)
+            self._patience -= 1 if foreseen else _SAMPLES_A_SURPRISE_COUNTS
 
-    def bound(self, input_bytes: int | None) -> int | None:
-        trend, sizes = self._trend, self._sizes
-        if not sizes:
-            return None
-        peak: float = self._highest
-        if input_bytes is not None and sizes[-1]:
-            if input_bytes <= sizes[-1]:
-                peak = self._peaks[bisect_left(sizes, input_bytes)]
-            else:
-                peak *= (input_bytes / sizes[-1]) ** (trend.slope + sqrt(trend.slope_variance()))
-        return ceil(peak * (_HEADROOM + _FIRST_SAMPLE_HEADROOM / trend.samples))
+    def bound(self, log_size: float | None) -> int:
+        """Bytes. There must have been a sample."""
+        if self._patience <= 0.0:
+            self._fit()
+        return ceil(exp(self._log_bound(log_size)))
+
+    def _log_bound(self, log_size: float | None) -> float:
+        footprint = self._footprint
+        return self._margin if footprint is None else self._margin + footprint.at(log_size)
+
+    def _fit(self) -> None:
+        sizes, peaks, weights = zip(*self._samples, strict=True)
+        self._footprint = None
+        if known := [size for size in sizes if size is not None]:
+            sized_peaks = [peak for size, peak, _ in self._samples if size is not None]
+            self._footprint = Footprint(known, sized_peaks)
+            expected = list(map(self._footprint.at, sizes))
+            peaks = tuple(map(sub, peaks, expected))
+            # The same margin is more bytes on a larger footprint.
+            weights = tuple(map(mul, weights, map(exp, expected)))
+        self._margin = cheapest_allocation(peaks, weights)
+        self._patience = _STALE_SHARE * len(sizes)
