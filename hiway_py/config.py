@@ -7,10 +7,14 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
+from hiway_py.conditions import Condition
+
+Amount = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 # At least one word, and every quote closed.
 Command = Annotated[str, Meta(pattern=r"""^(?=.*\S)([^'"\\]|\\.|'[^']*'|"([^"\\]|\\.)*")+$""")]
 
+GPU = "yarn.io/gpu"
 DEFAULT_SCHEDULER = "adaptive"
 
 T = TypeVar("T")
@@ -49,19 +53,42 @@ class TaskTable(Section):
 
     cores: Positive | None = None
     memory: Megabytes | None = None
-    retries: Annotated[int, Meta(ge=0)] | None = None
+    disk: Megabytes | None = None
+    gpus: Amount | None = None
+    resources: dict[str, Amount] = {}
+    counters: dict[str, Amount] = {}
+    node_label: str | None = None
+    requires: Condition | None = None
+    time_limit: Seconds | None = None
+    retries: Amount | None = None
     safe_to_copy: bool | None = None
+    verify: Annotated[int, Meta(ge=1, le=9)] | None = None
+    archive: str | None = None
     env: dict[Annotated[str, Meta(pattern=r"^[^=\x00]+$")], str] = {}
 
 
 class TaskSettings(Struct):
-    """The settings in force for one function."""
+    """The settings in force for one function. A size or a limit is 0 where they are silent."""
 
-    cores: int = 0  # 0 where the settings are silent.
+    cores: int = 0
     memory: int = 0
+    disk: int = 0
+    resources: dict[str, int] = {}
+    counters: dict[str, int] = {}
+    node_label: str = ""
+    requires: Condition | None = None
+    time_limit: float = 0.0
     retries: int = 1
     safe_to_copy: bool = False
+    verify: int = 1
+    archive: str = ""
     env: dict[str, str] = {}
+
+    @property
+    def has_conditions(self) -> bool:
+        """Whether it takes more than cores and memory for a worker to suit."""
+        others = self.disk, self.resources, self.counters, self.node_label, self.requires
+        return any(others) or self.verify > 1
 
 
 class Interpreters(Section):
@@ -86,6 +113,14 @@ class Workers(Section):
     memory_per_core: Megabytes = Megabytes(1024)
     idle_timeout: Seconds = Seconds(10)
     placement_timeout: Seconds = Seconds(30)
+    max_tasks: Positive | None = None
+    max_lifetime: Seconds | None = None
+    min_free_memory: Megabytes = Megabytes(0)
+    usable: Condition | None = None
+
+
+class Local(Section):
+    resources: dict[str, Amount] = {}
 
 
 class Yarn(Section):
@@ -101,12 +136,15 @@ class Yarn(Section):
 class Settings(Section):
     on: Literal["local", "yarn"] = "local"
     slots: Positive | None = None
+    lifetime: Seconds | None = None
     store: str = ".hiway"
     scratch: str = ""
     scheduler: dict[str, Any] = {}  # Its `name`, and its own options.
     tasks: dict[str, TaskTable] = {}
+    counters: dict[str, Amount] = {}
     interpreters: Interpreters = field(default_factory=Interpreters)
     workers: Workers = field(default_factory=Workers)
+    local: Local = field(default_factory=Local)
     yarn: Yarn = field(default_factory=Yarn)
 
     @property
@@ -116,12 +154,17 @@ class Settings(Section):
     def for_task(self, name: str) -> TaskSettings:
         """Patterns apply in the order written, and the function's own name last."""
         patterns = [each for each in self.tasks if each != name and fnmatchcase(name, each)]
-        merged = TaskSettings()
+        merged: dict[str, Any] = {"resources": {}}
         for table in filter(None, map(self.tasks.get, [*patterns, name])):
             for key, value in msgspec.structs.asdict(table).items():
-                if value is not None:
-                    setattr(merged, key, merged.env | value if key == "env" else value)
-        return merged
+                if isinstance(value, dict):
+                    merged[key] = merged.get(key, {}) | value
+                elif isinstance(value, Megabytes | Seconds):
+                    merged[key] = value + 0
+                elif value is not None:
+                    merged[key] = value
+        resources = {GPU: merged.pop("gpus", 0)} | merged.pop("resources")
+        return TaskSettings(resources={key: n for key, n in resources.items() if n}, **merged)
 
 
 def from_data(data: object, kind: type[T]) -> T:
@@ -132,8 +175,15 @@ def from_data(data: object, kind: type[T]) -> T:
 def to_data(settings: Struct) -> dict[str, Any]:
     """As a settings file would hold them."""
 
-    def spell(value: Megabytes | Seconds) -> str:
+    def spell(value: Megabytes | Seconds | Condition) -> str:
+        if isinstance(value, Condition):
+            return value.text
         return f"{value} MB" if isinstance(value, Megabytes) else f"{round(value, 3):.15g} s"
 
     data: dict[str, Any] = msgspec.to_builtins(settings, enc_hook=spell)
     return data
+
+
+def software_paths(settings: TaskSettings) -> tuple[str, str]:
+    """The paths under which a run records its `bin` folder, and this task's archive, as inputs."""
+    return "software:bin", f"software:archive:{settings.archive}"

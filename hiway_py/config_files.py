@@ -1,8 +1,9 @@
 """Settings from their sources: the user's file, ./hiway.toml, a named file, then overrides."""
 
+import fnmatch
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import reduce
 from typing import Annotated, Any, TypeVar, get_origin
 
@@ -30,6 +31,24 @@ def load_settings(
         merged = _merge(merged | {"tasks": {}}, _checked(dict(recorded), None))
     layers = [_read(file) if file else {}, _checked(dict(overrides or {}), None)]
     return from_data(reduce(_overlay, layers, merged), Settings)
+
+
+def check_task_tables(settings: Settings, functions: Collection[str]) -> None:
+    """What can only be checked against a workflow."""
+    for pattern in settings.tasks:
+        if pattern != "*" and pattern not in functions and not fnmatch.filter(functions, pattern):
+            known = f"its functions are {', '.join(sorted(functions)[:20]) or 'none'}"
+            hint = did_you_mean(pattern, functions) or known
+            raise HiwayError(f"[tasks.{pattern}] matches no task of this workflow", hint=hint)
+    for name in functions if settings.tasks else ():
+        for counter, needed in settings.for_task(name).counters.items():
+            if needed > settings.counters.get(counter, 0):
+                raise HiwayError(
+                    f"`{name}` needs {needed} of the counter `{counter}`,"
+                    f" but there are {settings.counters.get(counter, 0)}",
+                    hint=did_you_mean(counter, settings.counters.keys() - {counter})
+                    or "declare how many there are under [counters]",
+                )
 
 
 def validate(data: Mapping[str, Any], kind: type[T], table: str, source: Source | None = None) -> T:

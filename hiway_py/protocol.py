@@ -33,6 +33,7 @@ class Welcome(Message):
     store: str
     hdfs: HdfsAccess | None
     interpreters: dict[str, str]  # By language, for those that the workflow uses.
+    memory_mb: int = 0  # Of this worker's container.
 
 
 class Prepared(Message):
@@ -40,15 +41,20 @@ class Prepared(Message):
 
     missing_languages: list[str]
     probe_s: float
+    disk_mb: int
 
 
 class Launch(Message):
     attempt: int
+    cores: int
+    memory_mb: int
     function: Function
     arguments: dict[str, Plain]
     inputs: dict[str, File]  # By name in the sandbox.
     prefix: str  # For the names of outputs.
     environment: dict[str, str]
+    software: list[File]
+    time_limit_s: float  # 0 for none.
     private_inputs: bool  # Copy even large inputs, as the task may want to change them.
     contents: Contents = {}
 
@@ -64,7 +70,8 @@ class Abort(Message):
 
 
 class Heartbeat(Message):
-    pass
+    disk_mb: int
+    peaks: dict[int, int]  # Bytes of memory, by attempt.
 
 
 class Watch(Message):

@@ -19,7 +19,6 @@ from hiway_py.backends.simulated.trace import Trace, TraceTask
 from hiway_py.config import Settings, from_data
 from hiway_py.master import events
 from hiway_py.master.plugins import find_scheduler, load_scheduler
-from hiway_schedulers import Node
 
 _SEEDS = range(5)
 _MOST_STEPS = 100_000
@@ -91,6 +90,24 @@ class SchedulerContract:
         for seed in _SEEDS:
             self._simulate(random_trace(random.Random(seed)), lose_node_at=3.0)
 
+    def test_it_asks_for_the_containers_that_it_needs(self) -> None:
+        for seed in _SEEDS:
+            trace = random_trace(random.Random(seed), sized=True, growing=True)
+            self._simulate(trace, cluster={"max_container": "16 GB", "startup": "1 s"})
+
+    def test_the_conditions_of_tasks_and_workers_are_kept_to(self) -> None:
+        tasks = {
+            "type-0": {"requires": 'host != "node-1"', "counters": {"licence": 1}},
+            "type-1": {"verify": 2},
+        }
+        workers = {"max_tasks": 7, "max_lifetime": "2 min"}
+        for seed in _SEEDS:
+            trace, containers = random_trace(random.Random(seed)), seed % 2 and "4 GB"
+            cluster = {"max_container": containers or None}
+            self._simulate(
+                trace, cluster=cluster, tasks=tasks, workers=workers, counters={"licence": 1}
+            )
+
     def test_equal_runs_give_equal_schedules(self) -> None:
         first, second = (self._simulate(random_trace(random.Random(0))) for _ in range(2))
         assert first == second, "two runs of one workflow were scheduled differently"
@@ -114,8 +131,7 @@ class SchedulerContract:
             trace, machines, settings, strategy, knowledge, None, journal.append
         )
         if lose_node_at is not None:
-            rest = [Node(*machine[:3]) for machine in machines.machines()][1:]
-            simulation.post(lose_node_at, events.Capacity(rest[1], rest, whole_nodes=True))
+            simulation.post(lose_node_at, machines.capacity([*machines.machines()][1:]))
             simulation.post(lose_node_at, events.WorkerLost(1, "its node is gone"))
         for _ in range(_MOST_STEPS):
             if not simulation.master.ended:
@@ -124,7 +140,9 @@ class SchedulerContract:
         error = simulation.run().error
         assert not error, error
         ends = (each for each in journal if isinstance(each, records.AttemptEnded))
-        successes = Counter(end.task for end in ends if end.report.ending == "succeeded")
+        successes = Counter(
+            end.task for end in ends if end.final and end.report.ending == "succeeded"
+        )
         assert successes == Counter(range(len(trace))), "not every task succeeded exactly once"
         return [each for each in journal if isinstance(each, records.AttemptStarted)]
 

@@ -15,6 +15,7 @@ from hiway_py.api.stores import open_run, open_stores
 from hiway_py.config import Settings
 from hiway_py.config_files import load_settings
 from hiway_py.errors import HiwayError
+from hiway_py.master.sizing import HEADROOM, rounded_mb
 from hiway_py.storage.index import Index
 from hiway_py.storage.intake import Survey
 from hiway_py.storage.results import relative_path
@@ -51,6 +52,25 @@ def usage(
         for node, spent in brief.by_node.items():
             totals["node"][node].add(spent)
     return {by: dict(groups) for by, groups in totals.items()}
+
+
+def suggest_settings(
+    settings: Settings | None = None, on: str | None = None, warn: Warn = lambda _: None
+) -> dict[str, dict[str, int | str]]:
+    """`[tasks]` tables for the functions of the last run, from all that is known of them."""
+    found = [(index.briefs[-1], index) for _, index in _indexes(settings, on, warn) if index.briefs]
+    if not found:
+        raise HiwayError("there is no run to learn from")
+    last, index = max(found, key=lambda each: each[0].run)
+    peaks: defaultdict[str, int] = defaultdict(int)
+    for sample in index.experience(last.types).samples:
+        peaks[sample.type] = max(peaks[sample.type], sample.peak_memory_bytes)
+    tables: dict[str, dict[str, int | str]] = {}
+    for name, peak in peaks.items():
+        spent = next(b.by_type[name] for b in reversed(index.briefs) if name in b.by_type)
+        cores = max(1, round(spent.cores_used / (spent.run_s or 1)))
+        tables[name] = {"cores": cores, "memory": f"{rounded_mb(HEADROOM * peak / 2**20)} MB"}
+    return tables
 
 
 def lineage(

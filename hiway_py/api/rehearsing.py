@@ -4,12 +4,14 @@ from collections import deque
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hiway_provenance import records
 from hiway_provenance.estimates import Estimates
 from hiway_provenance.values import Value
 from hiway_py.backends.base import Submission
 from hiway_py.backends.local import client as local
+from hiway_py.config import TaskTable, Workers
 from hiway_py.master import events
 from hiway_py.master.learning import Learner
 from hiway_py.master.memory import Memory
@@ -17,7 +19,9 @@ from hiway_py.master.plugins import load_scheduler
 from hiway_py.master.state import Master
 from hiway_py.storage.intake import Survey
 from hiway_py.task import InputWanted
-from hiway_schedulers import Forecast
+from hiway_schedulers import Forecast, Node
+
+_BOUNDLESS = Node("", 2**20, 2**40)
 
 
 class Prospect(Struct):
@@ -43,6 +47,9 @@ def dry_run(submission: Submission) -> DryRun:
         store = open_store(settings)
     else:
         store = local.open_store(settings, submission)
+    # Whether a cluster could meet the tasks' conditions is not the question here.
+    tables = {name: _lenient(table) for name, table in settings.tasks.items()}
+    settings = replace(settings, tasks=tables, workers=Workers(), slots=None, lifetime=None)
     strategy = load_scheduler(started.scheduler)
     master = Master(
         submission.workflow,
@@ -52,9 +59,11 @@ def dry_run(submission: Submission) -> DryRun:
         resume=started.resume,
     )
     memory, survey = Memory(store, started), Survey(store)
+    for record in submission.software(survey):
+        master.input_known(record)
     tasks: dict[int, Prospect] = {}
     failures = []
-    pending: deque[events.Event] = deque([events.Tick()])
+    pending: deque[events.Event] = deque([events.Capacity(_BOUNDLESS, [_BOUNDLESS])])
     while pending:
         commands = master.handle([pending.popleft()], 0.0)
         if recalls := [each for each in commands if isinstance(each, events.Recall)]:
@@ -80,3 +89,7 @@ def dry_run(submission: Submission) -> DryRun:
                 reason = f"it needs the result of {whose}, which is not known yet"
                 tasks[waiting.id] = Prospect(waiting.id, waiting.type, "depends", reason)
     return DryRun(list(tasks.values()), failures, master.ended)
+
+
+def _lenient(table: TaskTable) -> TaskTable:
+    return TaskTable(env=table.env, archive=table.archive, verify=table.verify)

@@ -15,7 +15,7 @@ from hiway_py.api.asking import maker_of, survey
 from hiway_py.api.starting import PathLike, first_record
 from hiway_py.api.stores import find_run
 from hiway_py.backends.base import RecordedInputs, Submission
-from hiway_py.config import Interpreters
+from hiway_py.config import Interpreters, software_paths
 from hiway_py.config_files import load_settings
 from hiway_py.errors import HiwayError
 from hiway_py.master.calls import without_prefixes
@@ -54,7 +54,8 @@ def prepare_replay(
 
     files = [file for task in tasks for file in task.input_files()]
     used = {file.identity for file in files + [r.file for a in answers for r in a.files]}
-    inputs = {path: file for path, file in history.inputs.items() if file.identity in used}
+    software = {path for t in tasks for path in software_paths(settings.for_task(t.ready.name))}
+    inputs = {p: f for p, f in history.inputs.items() if f.identity in used or p in software}
     replay = Replay(
         history.started.run,
         {task.ready.function: task.function for task in tasks},
@@ -82,7 +83,7 @@ def _what_shapes_results(history: History) -> dict[str, Any]:
     """An interpreter that was left at its default is this machine's to choose."""
     settings, defaults = history.started.settings, msgspec.structs.asdict(Interpreters())
     chosen = {k: v for k, v in settings.get("interpreters", {}).items() if v != defaults.get(k)}
-    return {"tasks": settings.get("tasks", {}), "interpreters": chosen}
+    return {key: settings.get(key, {}) for key in ("tasks", "counters")} | {"interpreters": chosen}
 
 
 def _target(history: History, path: str) -> tuple[TaskHistory, list[QueryAnswered]]:

@@ -130,7 +130,9 @@ class Run:
         if summary.status == "running":
             outcome, reason = self._handle.condition()
             if outcome is None:
-                return msgspec.structs.replace(summary, waiting=reason or summary.waiting)
+                return msgspec.structs.replace(
+                    summary, waiting={"": reason} if reason else summary.waiting
+                )
             summary = self._close(RunEnded(outcome, reason, posthumous=True))
             self._handle.clean_up()
         self._final = summary

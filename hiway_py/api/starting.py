@@ -13,7 +13,7 @@ from hiway_py import languages
 from hiway_py.api.runs import Run
 from hiway_py.backends.base import Submission
 from hiway_py.config import Settings, to_data
-from hiway_py.config_files import load_settings
+from hiway_py.config_files import check_task_tables, load_settings
 from hiway_py.errors import HiwayError
 from hiway_py.master.plugins import find_scheduler
 from hiway_py.storage.paths import is_hdfs
@@ -49,6 +49,7 @@ def prepare(
     definition, evaluation = languages.load(
         os.fspath(workflow), parameters or {}, data_dir, synthetic
     )
+    check_task_tables(settings, {function.name for function in evaluation.functions()})
     for warning in languages.require_runnable(definition, evaluation):
         warn(warning)
     started = first_record(definition, settings, out)

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from hiway_provenance.records import Outcome, QueryFailed, Record, RunEnded, RunStarted
+from hiway_provenance.records import InputFound, Outcome, QueryFailed, Record, RunEnded, RunStarted
 from hiway_provenance.values import File
 from hiway_py import languages
-from hiway_py.config import Settings
+from hiway_py.config import Settings, software_paths
 from hiway_py.protocol import Channel
 from hiway_py.storage.intake import InputIntake, Survey
 from hiway_py.storage.paths import absolute, is_hdfs
@@ -34,6 +34,10 @@ class Submission(NamedTuple):
     def input_locations(self) -> list[str]:
         return [absolute(path, self.started.workflow.data_dir) for path in self.workflow.inputs()]
 
+    def needs_hdfs(self) -> bool:
+        archives = [table.archive or "" for table in self.settings.tasks.values()]
+        return not self.recorded and any(map(is_hdfs, [*self.input_locations(), *archives]))
+
     def foregone_failure(self) -> list[Record]:
         """The whole journal, if inputs that are missing here already fail every query."""
         survey, data_dir = Survey(), self.started.workflow.data_dir
@@ -49,9 +53,24 @@ class Submission(NamedTuple):
             return []
         return [self.started, *missing, *failures, RunEnded("failed")]
 
+    def software(self, intake: InputIntake) -> list[InputFound]:
+        """The `bin` folder beside the workflow, and each archive. A replay has them recorded."""
+        if self.recorded:
+            return []
+        beside = os.path.dirname(os.path.abspath(self.started.workflow.sources[-1].path))
+        places = {}
+        for name in {function.name for function in self.workflow.functions()}:
+            asked = self.settings.for_task(name)
+            folder, archive = software_paths(asked)
+            if os.path.isdir(f"{beside}/bin"):
+                places[folder] = f"{beside}/bin"
+            if asked.archive:
+                places[archive] = absolute(os.path.expanduser(asked.archive), os.getcwd())
+        return [intake.software(path, location) for path, location in sorted(places.items())]
+
     def opening(self, store: Store, intake: InputIntake) -> list[Record]:
         """Bring into the store the inputs that the master could not reach by itself."""
-        found: list[Record] = []
+        found: list[Record] = [*self.software(intake)]
         if self.recorded:
             for path, file in self.recorded.files.items():
                 here = self.recorded.store_root == store.root

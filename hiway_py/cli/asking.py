@@ -1,5 +1,6 @@
 """`runs`, `usage`, `lineage` and `clean`."""
 
+import re
 import sys
 import time
 from typing import Any
@@ -55,10 +56,15 @@ def runs(as_json: bool, **stores: Any) -> None:
     multiple=True,
     help="Show only this grouping.",
 )
+@click.option("--suggest", is_flag=True, help="Print [tasks] tables for the last run's functions.")
 @options.with_stores
 @options.as_json
-def usage(by: tuple[str, ...], as_json: bool, **stores: Any) -> None:
+def usage(by: tuple[str, ...], suggest: bool, as_json: bool, **stores: Any) -> None:
     """Show the core-hours and memory-hours that tasks asked for and used."""
+    if suggest:
+        suggested = api.suggest_settings(**stores)
+        click.echo(printing.to_json(suggested) if as_json else _as_toml(suggested))
+        return
     groupings = {
         grouping: {key: _in_hours(spent) for key, spent in sorted(groups.items())}
         for grouping, groups in api.usage(**stores).items()
@@ -73,6 +79,15 @@ def usage(by: tuple[str, ...], as_json: bool, **stores: Any) -> None:
         for grouping, rows in groupings.items()
     ]
     click.echo("\n\n".join(tables))
+
+
+def _as_toml(tables: dict[str, dict[str, int | str]]) -> str:
+    lines = []
+    for name, table in tables.items():
+        is_bare = re.fullmatch(r"[A-Za-z0-9_-]+", name)
+        lines.append(f"[tasks.{name if is_bare else printing.to_json(name)}]")
+        lines += [*(f"{key} = {printing.to_json(value)}" for key, value in table.items()), ""]
+    return "\n".join(lines).strip()
 
 
 def _in_hours(spent: Spent) -> dict[str, float]:

@@ -31,13 +31,22 @@ def status(run: api.Run, as_json: bool) -> None:
         "on": f"{summary.backend} {summary.application}",
         "time": printing.duration(summary.updated - summary.started),
         "workers": ", ".join(sorted(summary.workers.values())),
-        "waiting": summary.waiting,
+        "waiting": summary.waiting.get("", ""),
+        "avoided": "; ".join(f"{node}: {why}" for node, why in summary.avoided.items()),
         "error": summary.error or "; ".join(each.failure.message for each in summary.failures[:3]),
     }
     click.echo(printing.table([row for row in facts.items() if row[1]]))
     if summary.types:
-        rows = [(name, *msgspec.structs.astuple(counts)) for name, counts in summary.types.items()]
-        click.echo("\n" + printing.table([("function", *summary.tasks.__struct_fields__), *rows]))
+        rows = [
+            (
+                name,
+                *msgspec.structs.astuple(counts),
+                summary.waiting.get(name, "") * bool(counts.waiting),
+            )
+            for name, counts in summary.types.items()
+        ]
+        header = ("function", *summary.tasks.__struct_fields__, "why waiting")
+        click.echo("\n" + printing.table([header, *rows]))
 
 
 @click.command()

@@ -40,8 +40,9 @@ class Progress:
         self._failures = len(reports)
 
         reason, since = self._waiting
-        if summary.waiting != reason:
-            self._waiting = summary.waiting, now
+        current = "" if summary.tasks.running else next(iter(summary.waiting.values()), "")
+        if current != reason:
+            self._waiting = current, now
         elif reason and since is not None and now - since > _MENTION_WAIT_AFTER_S:
             say(f"Waiting: {reason}")
             self._waiting = reason, None

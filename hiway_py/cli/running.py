@@ -134,6 +134,8 @@ def _conclude(run: api.Run, result: api.Result, as_json: bool) -> NoReturn:
     for name, reasons in summary.not_reused.items():
         for reason in reasons:
             say(printing.harmless(f"Not reused: `{name}`: {reason}"))
+    for node, reason in summary.avoided.items():
+        say(f"Avoided the node {node}: {reason}")
     if replayed := started.workflow.replay:
         say(printing.replay_verdict(summary, replayed.run, started.workflow.sources))
     say(printing.closing_line(summary))

@@ -18,7 +18,7 @@ from hiway_provenance.records import (
     ResultFile,
     TaskDiffers,
 )
-from hiway_provenance.values import File, Function, Scalar, Value, files_in, items_of
+from hiway_provenance.values import File, Function, Scalar, Value, essence, files_in, items_of
 from hiway_py.master.calls import PREFIX_DIGITS
 from hiway_py.task import Dropped, News, Ready, Unfolded
 
@@ -112,14 +112,14 @@ class ReplayWorkflow:
         for before, after in zip(olds, news, strict=False):
             if isinstance(before, File) and isinstance(after, File):
                 self._files[before.identity] = after
-            if _essence(before) != _essence(after):
+            if essence(before) != essence(after):
                 self._stale.update(_plain_values({output: before}))
                 differences.append(f"`{output}` was {_shown(before)}, and is now {_shown(after)}")
         return differences[:3]
 
     def _differs(self, task: ReplayedTask, differences: list[str], failure: Failure | None) -> None:
         inputs = files_in(task.ready.arguments.values())
-        first = all(_essence(self._files.get(f.identity, f)) == _essence(f) for f in inputs)
+        first = all(essence(self._files.get(f.identity, f)) == essence(f) for f in inputs)
         ready = task.ready
         self._news.append(TaskDiffers(ready.task, ready.name, differences, first, failure))
 
@@ -133,10 +133,6 @@ class ReplayWorkflow:
             for each in recorded.files
         ]
         return msgspec.structs.replace(recorded, files=files)
-
-
-def _essence(value: Scalar) -> object:
-    return (value.name, value.hash, value.executable) if isinstance(value, File) else value
 
 
 def _shown(value: Scalar) -> str:

@@ -52,9 +52,12 @@ def function_digest(function: Function) -> str:
     return sha256(b"hiway function 1" + _encode(function)).hexdigest()
 
 
-def content_key(function: str, call: Call, interpreter: str, env: Mapping[str, str]) -> str:
+def content_key(
+    function: str, call: Call, interpreter: str, env: Mapping[str, str], software: list[File]
+) -> str:
     contents = [(file.hash, file.executable) for file in call.inputs.values()]
-    parts = (function, list(call.arguments.values()), contents, interpreter, env)
+    set_up = interpreter, env, [file.hash for file in software]
+    parts = (function, list(call.arguments.values()), contents, set_up)
     return sha256(b"hiway task 1" + _encode(parts)).hexdigest()
 
 

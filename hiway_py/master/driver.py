@@ -42,7 +42,11 @@ _RECALL_BATCH = 2000
 # Counted in ticks, so that a master that was busy or suspended does not blame its workers.
 _MAX_SILENT_TICKS = round(6 * protocol.HEARTBEAT_S / _TICK_S)
 _FAREWELL_S, _FAREWELL_POLL_S = 5.0, 0.001
-_ORDERS = (records.WorkerRequested, records.WorkerGranted, records.WorkerEnded, records.RunEnded)
+_INQUIRY_S = 4.0
+_ORDERS = (
+    *(records.WorkerRequested, records.WorkerGranted, records.WorkerEnded),
+    *(records.NodeAvoided, records.RunEnded),
+)
 
 T = TypeVar("T")
 
@@ -58,6 +62,11 @@ class Provider(Protocol):
     def release(self, worker: int) -> None:
         """Withdraw the request, or give the worker's resources back."""
 
+    def inquire(self, worker: int) -> None:
+        """The worker's connection has closed: find out why soon, and post `WorkerLost`."""
+
+    def avoid(self, node: str) -> None: ...
+
 
 class Driver:
     def __init__(
@@ -72,7 +81,7 @@ class Driver:
         self._memory = Memory(folder.store, started)
         self._background = Background(4)
         past = Index(folder.store, ignoring=folder.run, ended_only=True)
-        history = past.samples({function.name for function in workflow.functions()})
+        history = past.experience({function.name for function in workflow.functions()})
         learner, strategy = (
             Learner(Forecast(Estimates()), history),
             load_scheduler(started.scheduler),
@@ -92,7 +101,9 @@ class Driver:
         self._final: Summary | None = None
         self._connections: set[Connection] = set()
         self._workers: dict[int, Connection] = {}
-        self._expected: set[int] = set()
+        self._expected: dict[int, int] = {}  # The memory of each worker that has yet to call in.
+        self._peaks: dict[int, dict[int, int]] = {}
+        self._unhandled: list[Event] = []  # Not urgent: they go along with the next event.
         self._watchers: set[Connection] = set()
         self._recalls: list[events.Recall] = []
         self._recalling = False
@@ -157,7 +168,10 @@ class Driver:
     # Events
 
     def _handle(self, event: Event) -> None:
-        self._carry_out(self._master.handle([event], time.monotonic() - self._began))
+        if isinstance(event, events.WorkerLost):
+            event.peaks = self._peaks.get(event.worker, {})
+        happened, self._unhandled = [*self._unhandled, event], []
+        self._carry_out(self._master.handle(happened, time.monotonic() - self._began))
 
     def _tick(self) -> None:
         if self._ended.is_set():
@@ -186,13 +200,17 @@ class Driver:
                     self._keeper.add_files(files_in(report.outputs.values()), contents)
                 self._handle(events.AttemptFinished(attempt, report))
             case protocol.Hello(protocol.VERSION, worker) if worker in self._expected:
-                self._expected.remove(worker)
+                memory_mb = self._expected.pop(worker)
                 connection.worker, self._workers[worker] = worker, connection
-                connection.send(self._welcome)
+                self._peaks[worker] = {}
+                connection.send(msgspec.structs.replace(self._welcome, memory_mb=memory_mb))
             case protocol.Hello():
                 connection.abort()
-            case protocol.Prepared(missing, probe_s) if connection.worker is not None:
-                self._handle(events.WorkerJoined(connection.worker, missing, probe_s))
+            case protocol.Prepared(missing, probe_s, disk_mb) if connection.worker is not None:
+                self._handle(events.WorkerJoined(connection.worker, missing, probe_s, disk_mb))
+            case protocol.Heartbeat(disk_mb, peaks) if connection.worker in self._peaks:
+                self._peaks[connection.worker] = peaks
+                self._unhandled.append(events.DiskFree(connection.worker, disk_mb))
             case protocol.Watch():
                 self._watchers.add(connection)
                 self._report_progress(connection)
@@ -201,9 +219,13 @@ class Driver:
 
     def _on_close(self, connection: Connection) -> None:
         self._watchers.discard(connection)
-        if connection.worker is not None:
-            del self._workers[connection.worker]
-            self._handle(events.WorkerLost(connection.worker, "its connection has closed"))
+        if (worker := connection.worker) is not None:
+            del self._workers[worker]
+            self._handle(events.WorkerSilent(worker))
+            if worker in self._peaks:  # It was not we who ended it.
+                self._provider.inquire(worker)
+                lost = events.WorkerLost(worker, "its connection has closed")
+                self._loop.call_later(_INQUIRY_S, self._handle, lost)
 
     # Commands
 
@@ -230,19 +252,23 @@ class Driver:
     def _send(self, send: events.Send) -> None:
         if isinstance(send.message, protocol.Launch) and send.message.inputs:
             send.message.contents = self._keeper.contents_for(send.message.inputs.values())
-        self._workers[send.worker].send(send.message)
+        if connection := self._workers.get(send.worker):
+            connection.send(send.message)
 
     def _order(self, record: Record) -> None:
         match record:
             case records.WorkerRequested():
                 self._provider.request(record)
             case records.WorkerGranted():
-                self._expected.add(record.worker)
+                self._expected[record.worker] = record.memory_mb
             case records.WorkerEnded():
-                self._expected.discard(record.worker)
+                self._expected.pop(record.worker, None)
+                self._peaks.pop(record.worker, None)
                 if connection := self._workers.get(record.worker):
                     connection.abort()
                 self._provider.release(record.worker)
+            case records.NodeAvoided():
+                self._provider.avoid(record.node)
             case records.RunEnded():
                 self._ended.set()
 

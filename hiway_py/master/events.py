@@ -4,7 +4,8 @@ Records are commands too. Each goes into the journal, and `WorkerRequested`, `Wo
 `RunEnded` are also orders to the backend.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -19,7 +20,7 @@ from hiway_provenance.records import (
     TaskReused,
     WorkerGranted,
 )
-from hiway_provenance.values import Function
+from hiway_provenance.values import File, Function
 from hiway_py.protocol import Abort, Launch
 from hiway_py.task import InputWanted
 from hiway_schedulers import Node
@@ -35,17 +36,32 @@ class Capacity(Struct):
     largest: Node  # The limits of one worker, under a name for error messages.
     nodes: Sequence[Node]
     whole_nodes: bool = False  # Whether the nodes are ours alone, each with one worker.
+    remaining_s: float | None = None  # Until the backend ends the run.
 
 
 class WorkerJoined(Struct):
     worker: int
     missing_languages: Sequence[str] = ()
     probe_s: float | None = None  # The CPU time that a fixed piece of work took there.
+    disk_mb: float = math.inf
+
+
+class DiskFree(Struct):
+    worker: int
+    disk_mb: float
+
+
+class WorkerSilent(Struct):
+    """Its connection has closed. `WorkerLost` follows when the backend has said why."""
+
+    worker: int
 
 
 class WorkerLost(Struct):
     worker: int
     reason: str
+    out_of_memory: bool = False
+    peaks: Mapping[int, int] = {}  # By attempt, as it last reported them.
 
 
 class AttemptFinished(Struct):
@@ -69,6 +85,8 @@ Event = (
     | Capacity
     | WorkerGranted
     | WorkerJoined
+    | DiskFree
+    | WorkerSilent
     | WorkerLost
     | AttemptFinished
     | InputFound
@@ -88,6 +106,8 @@ class Recall(Struct):
 
     ready: TaskReady
     function: Function
+    software: list[File]
+    verify: int
 
 
 Command = Send | InputWanted | Recall | Record

@@ -1,19 +1,25 @@
 """The tasks of a run: what the workflow unfolds, and what it is told about them in return."""
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
+from typing import Literal
 
 from msgspec import Struct
 
 from hiway_provenance import records
 from hiway_provenance.digest import total_size
-from hiway_provenance.records import Failure, Place
-from hiway_provenance.values import Function, Value
-from hiway_py.config import Settings, TaskSettings
+from hiway_provenance.records import Failure, Place, Vote
+from hiway_provenance.values import File, Function, Value
+from hiway_py.config import Settings, TaskSettings, software_paths
 from hiway_py.master import calls
+from hiway_py.master.admission import Admission, ChoosyTask
 from hiway_py.master.events import Command, Recall
+from hiway_py.master.sizing import Sizer
 from hiway_py.storage.store import SMALL_BYTES, large_files
 from hiway_py.task import Dropped, Ready, Unfolded, Workflow
-from hiway_schedulers import Scheduler, Task
+from hiway_schedulers import Scheduler
+
+_RESIZE_FACTOR, _TRIFLE_MB = 1.3, 256
 
 
 class TaskType(Struct, eq=False):
@@ -21,9 +27,10 @@ class TaskType(Struct, eq=False):
     digest: str
     settings: TaskSettings
     interpreter: str
+    software: list[File]  # Its `bin` folder and its archive, in the order of its PATH.
 
 
-class GraphTask(Task, eq=False, kw_only=True):
+class GraphTask(ChoosyTask, eq=False, kw_only=True):
     kind: TaskType
     place: Place
     after: int | None
@@ -34,6 +41,8 @@ class GraphTask(Task, eq=False, kw_only=True):
     failures: int = 0
     losses: int = 0
     private_inputs: bool = False
+    least_mb: int = 0  # What its earlier attempts have shown that it needs.
+    votes: list[Vote] = []
     result: dict[str, Value] | Failure | None = None
 
 
@@ -43,11 +52,20 @@ class Graph:
         workflow: Workflow,
         settings: Settings,
         scheduler: Scheduler,
+        admission: Admission,
+        sizer: Sizer,
         commands: list[Command],
+        resume: bool,
+        *,
         obstacle: Callable[[GraphTask], Failure | None],
         abort: Callable[[GraphTask], None],
-        resume: bool,
     ) -> None:
+        self._admission = admission
+        self._sizer = sizer
+        self.inputs: dict[str, File] = {}
+        self._ready_by_type: defaultdict[str, OrderedDict[int, GraphTask]] = defaultdict(
+            OrderedDict
+        )
         self.workflow = workflow
         self._settings = settings
         self._scheduler = scheduler
@@ -95,19 +113,38 @@ class Graph:
             else:
                 self.enqueue(task)
 
+    def first_ready_of_each_type(self) -> list[GraphTask]:
+        return [next(iter(tasks.values())) for tasks in self._ready_by_type.values() if tasks]
+
     def enqueue(self, task: GraphTask) -> None:
         task.state = "ready"
+        task.memory_mb = self._size(task)
+        task.shape = self._admission.shape(task)
         self.ready_count += 1
+        self._ready_by_type[task.type][task.id] = task
         self._scheduler.ready(task)
+        if self._admission.is_timed or task.least_mb:
+            self.fail_obstructed(task)
+
+    def resize_waiting(self, name: str) -> None:
+        """Tasks that were queued before anything was known of their type may need much more."""
+        waiting = self._ready_by_type[name]
+        first = next(iter(waiting.values()), None)
+        if first and self._size(first) > max(_RESIZE_FACTOR * first.memory_mb, _TRIFLE_MB):
+            for task in list(waiting.values()):
+                self._leave_ready(task, "ended")
+                self._scheduler.ended(task)
+                task.state, task.memory_mb = "unfolded", self._size(task)
+                self._scheduler.unfolded(task)
+                self.enqueue(task)
 
     def start(self, task: GraphTask) -> None:
-        self.ready_count -= task.state == "ready"
-        task.state = "running"
+        self._leave_ready(task, "running")
 
     def end(self, task: GraphTask, result: dict[str, Value] | Failure | None) -> None:
         """A result of None means that nobody waits for one."""
-        self.ready_count -= task.state == "ready"
-        task.state, task.result, task.call = "ended", result, None
+        self._leave_ready(task, "ended")
+        task.result, task.call = result, None
         task.large_inputs = ()
         self._last_ended = task.id
         self._scheduler.ended(task)
@@ -126,6 +163,16 @@ class Graph:
         if task.state != "running" and (obstacle := self._obstacle(task)):
             self.abandon(task, obstacle)
 
+    def _leave_ready(self, task: GraphTask, state: Literal["running", "ended"]) -> None:
+        if task.state == "ready":
+            self.ready_count -= 1
+            del self._ready_by_type[task.type][task.id]
+        task.state = state
+
+    def _size(self, task: GraphTask) -> int:
+        stated_mb = task.settings.memory or task.stated[1]
+        return max(self._sizer.first_guess(task, stated_mb), task.least_mb)
+
     def _tell(self, task_id: int, result: dict[str, Value] | Failure | None) -> None:
         if isinstance(result, Failure):
             self.workflow.task_failed(task_id, result)
@@ -137,7 +184,9 @@ class Graph:
             digest = calls.function_digest(function)
             interpreter = getattr(self._settings.interpreters, function.language.lower())
             settings = self._settings.for_task(function.name)
-            self._types[function] = TaskType(function, digest, settings, interpreter)
+            paths = software_paths(settings)
+            software = [self.inputs[path] for path in paths if path in self.inputs]
+            self._types[function] = TaskType(function, digest, settings, interpreter, software)
             self._commands.append(records.FunctionUsed(digest, function))
         return self._types[function]
 
@@ -148,15 +197,19 @@ class Graph:
             id=news.task,
             type=kind.function.name,
             cores=kind.settings.cores or news.cores or 1,
-            memory_mb=int(kind.settings.memory) or news.memory_mb,
+            memory_mb=kind.settings.memory or news.memory_mb,
             may_copy=kind.settings.safe_to_copy,
             parents=parents,
             depth=1 + max([parent.depth for parent in parents], default=-1),
             kind=kind,
+            settings=kind.settings,
+            admission=self._admission,
             place=news.place,
             after=self._last_ended,
             stated=(news.cores, news.memory_mb),
         )
+        task.is_choosy = self._admission.is_choosy(task)
+        task.memory_mb = self._size(task)
         for parent in parents:
             if parent.state != "ended":
                 parent.children.append(task)
@@ -168,13 +221,16 @@ class Graph:
         if task.state == "ended":
             return
         kind, call = task.kind, calls.stage(news.arguments)
-        key = calls.content_key(kind.digest, call, kind.interpreter, kind.settings.env)
+        key = calls.content_key(
+            kind.digest, call, kind.interpreter, kind.settings.env, kind.software
+        )
         first = self._by_key.setdefault(key, task)
         if first is not task:
             self._merge(task, first)
             return
         task.prefix, task.call = news.prefix or f"{key[: calls.PREFIX_DIGITS]}_", call
         self._prefixes.add(task.prefix)
+        task.least_mb = self._sizer.known_need(key)
         task.parents = self._distinct(news.parents)
         task.input_bytes = total_size(news.arguments)
         if task.input_bytes > SMALL_BYTES:
@@ -187,7 +243,7 @@ class Graph:
         self._commands.append(ready)
         if self._resume:
             task.state = "recalling"
-            self._commands.append(Recall(ready, kind.function))
+            self._commands.append(Recall(ready, kind.function, kind.software, kind.settings.verify))
         else:
             self.enqueue(task)
 

@@ -1,24 +1,27 @@
 """Keeps the forecast up to date with what the run shows."""
 
 import math
-from collections.abc import Iterable
+from collections import defaultdict
 
-from hiway_provenance.digest import sample_of
+from hiway_provenance.digest import Experience, sample_of
 from hiway_provenance.estimates import Sample
 from hiway_provenance.records import InputFound, Report
 from hiway_provenance.values import files_in
 from hiway_py.storage.store import large_files
 from hiway_schedulers import Attempt, Forecast
 
+_NO_HISTORY = Experience()
 _PROBE_NOISE = 0.25  # Probes of equal machines differ by up to about this much.
 
 
 class Learner:
-    def __init__(self, forecast: Forecast, history: Iterable[Sample] = ()) -> None:
+    def __init__(self, forecast: Forecast, history: Experience = _NO_HISTORY) -> None:
         self.forecast = forecast
+        self.outgrown = history.outgrown
         self._measured: set[str] = set()
+        self.highest_peak: defaultdict[str, int] = defaultdict(int)
         self._probes: dict[str, float] = {}
-        for sample in history:
+        for sample in history.samples:
             self._observe(sample)
 
     def input_found(self, found: InputFound) -> None:
@@ -51,3 +54,6 @@ class Learner:
     def _observe(self, sample: Sample) -> None:
         self.forecast.estimates.observe(sample)
         self._measured.add(sample.node)
+        self.highest_peak[sample.type] = max(
+            self.highest_peak[sample.type], sample.peak_memory_bytes
+        )

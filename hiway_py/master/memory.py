@@ -27,6 +27,7 @@ class Memory:
         reused: dict[int, TaskReused] = {}
         reasons: dict[int, str] = {}
         searches = {each.ready.task: self._same_calls(each.ready.key) for each in wanted}
+        votes_needed = {each.ready.task: each.verify for each in wanted}
         while searches:
             found = {task: call for task, calls in searches.items() if (call := next(calls, None))}
             leaves = {task: _leaves(earlier) for task, (_, earlier) in found.items()}
@@ -34,6 +35,8 @@ class Memory:
             for task, (run, earlier) in found.items():
                 if earlier.outputs is None:
                     reasons.setdefault(task, _unfinished(run, earlier))
+                elif earlier.agreeing_votes < votes_needed[task]:
+                    reasons.setdefault(task, f"its result from run {run} was not verified")
                 elif broken := [file for file in leaves[task] if id(file) in damage]:
                     fault = f"'{broken[0].name}' from run {run} is {damage[id(broken[0])]}"
                     reasons.setdefault(task, f"its stored output {fault}")

@@ -1,61 +1,133 @@
 """The workers of a run, from the request for each to its end."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from hiway_provenance import records
+from hiway_py.config import Workers
+from hiway_py.master.admission import CORES, DISK, MEMORY, Admission, ChoosyTask, Room
 from hiway_py.master.events import Command
-from hiway_schedulers import Attempt, Run, Worker
+from hiway_schedulers import Attempt, Node, Run, Task, Worker
+
+# The shape of the tasks that a worker was asked for, and the node that they are pinned to.
+Purpose = tuple[tuple[object, ...], str | None]
 
 
 class PoolWorker(Worker, eq=False, kw_only=True):
     """Until it is granted, `node` is the node it was asked for on, or empty."""
 
-    pinned: bool
-    stage: Literal["requested", "starting", "working"]
+    admission: Admission
+    request: records.WorkerRequested
+    purpose: Purpose
+    site: Node | None = None  # Known once it is granted.
+    stage: Literal["requested", "starting", "working"] = "requested"
     since: float  # When it entered that stage, or last became idle.
+    joined: float = math.inf
+    reserved: Room = {}  # What its attempts hold, apart from cores and memory.
+    is_dedicated: bool = False  # It holds scarce resources, and is only for tasks that need some.
+    tasks_taken: int = 0
+    draining: str = ""  # Why it takes no more tasks.
+    leaves_with: "Sequence[PoolWorker]" = ()  # So that YARN gets their room back in one piece.
+
+    def fits(self, task: Task) -> bool:
+        if task.cores > self.free_cores or task.memory_mb > self.free_memory_mb or self.draining:
+            return False
+        if task.cores > self.run.free_slots:
+            return False
+        if len(task.shape) == 2 and not self.is_dedicated:
+            return True
+        assert isinstance(task, ChoosyTask)
+        return bool(self.admission.counters_allow(task)) and self._suits(task, self.room())
+
+    def holds(self, task: Task) -> bool:
+        assert isinstance(task, ChoosyTask)
+        return super().holds(task) and self._suits(task, self.room(empty=True))
+
+    def accepts(self, task: ChoosyTask) -> bool:
+        """Whatever room it has."""
+        if self.draining or (self.is_dedicated and not task.settings.resources):
+            return False
+        joined = min(self.joined, self.run.now)
+        return not self.admission.is_timed or self.admission.has_time(task, self.node, joined)
+
+    def room(self, *, empty: bool = False) -> Room:
+        room: Room = {
+            DISK: self.admission.disk_mb.get(self.node, math.inf),
+            **self.request.resources,
+        }
+        if empty:
+            return room | {CORES: self.cores, MEMORY: self.memory_mb}
+        room = {name: amount - self.reserved.get(name, 0) for name, amount in room.items()}
+        return room | {CORES: self.free_cores, MEMORY: self.free_memory_mb}
+
+    def _suits(self, task: ChoosyTask, room: Room) -> bool:
+        assert self.site is not None
+        return self.accepts(task) and self.admission.suits(task, self.site, room)
 
 
 class Pool:
-    def __init__(self, run: Run, commands: list[Command]) -> None:
+    def __init__(
+        self, run: Run, admission: Admission, settings: Workers, commands: list[Command]
+    ) -> None:
         self._run = run
+        self._admission = admission
+        self._settings = settings
         self._commands = commands
         self._count = 0
+        self.nodes: dict[str, Node] = {}
         self.workers: dict[int, PoolWorker] = {}
         self.working: dict[int, PoolWorker] = {}
-        self.with_room: dict[int, PoolWorker] = {}
+        self.with_room: dict[int, PoolWorker] = {}  # The one that last finished a task is last.
         run.workers = self.working
 
     def in_stage(self, stage: str) -> Iterator[PoolWorker]:
         return (worker for worker in self.workers.values() if worker.stage == stage)
 
-    def request(self, cores: int, memory_mb: int, node: str | None, *, pinned: bool) -> None:
-        self._count += 1
-        worker = self.workers[self._count] = PoolWorker(
-            id=self._count,
-            node=node or "",
-            cores=cores,
-            memory_mb=memory_mb,
-            free_cores=cores,
-            free_memory_mb=memory_mb,
+    def request(self, request: records.WorkerRequested, purpose: Purpose = ((), None)) -> None:
+        self._count = request.worker = self._count + 1
+        self.workers[request.worker] = PoolWorker(
+            id=request.worker,
+            node=request.node or "",
+            cores=request.cores,
+            memory_mb=request.memory_mb,
+            free_cores=request.cores,
+            free_memory_mb=request.memory_mb,
             run=self._run,
-            pinned=pinned,
-            stage="requested",
+            admission=self._admission,
+            request=request,
+            purpose=purpose,
             since=self._run.now,
+            is_dedicated=bool(purpose[0] and request.resources),
         )
-        self._commands.append(records.WorkerRequested(worker.id, cores, memory_mb, node, pinned))
+        self._commands.append(request)
 
-    def granted(self, grant: records.WorkerGranted) -> None:
+    def granted(self, grant: records.WorkerGranted) -> PoolWorker | None:
         worker = self.workers.get(grant.worker)
-        if worker and worker.stage == "requested":  # A grant can cross its withdrawal.
-            worker.node, worker.stage, worker.since = grant.node, "starting", self._run.now
-            worker.cores = worker.free_cores = grant.cores
-            worker.memory_mb = worker.free_memory_mb = grant.memory_mb
-            self._commands.append(grant)
+        if worker is None or worker.stage != "requested":  # A grant can cross its withdrawal.
+            return None
+        worker.node, worker.stage, worker.since = grant.node, "starting", self._run.now
+        worker.cores = worker.free_cores = grant.cores
+        worker.memory_mb = worker.free_memory_mb = grant.memory_mb
+        labels = tuple(filter(None, [worker.request.label]))
+        unlisted = Node(grant.node, grant.cores, grant.memory_mb, labels, bool(labels))
+        worker.site = self.nodes.get(grant.node, unlisted)
+        self._commands.append(grant)
+        return worker
 
     def joined(self, worker: PoolWorker) -> None:
-        worker.stage, worker.since = "working", self._run.now
+        worker.stage = "working"
+        worker.since = worker.joined = self._run.now
         self.working[worker.id] = self.with_room[worker.id] = worker
+
+    def drain(self, worker: PoolWorker, reason: str) -> None:
+        """End it when its attempts have ended."""
+        worker.draining = worker.draining or reason
+        self.with_room.pop(worker.id, None)
+        together = [each for each in worker.leaves_with or [worker] if each.id in self.workers]
+        if not any(each.attempts for each in together):
+            for each in together:
+                self.end(each, worker.draining)
 
     def end(self, worker: PoolWorker, reason: str) -> None:
         for workers in (self.workers, self.working, self.with_room):
@@ -63,20 +135,33 @@ class Pool:
         self._commands.append(records.WorkerEnded(worker.id, reason))
 
     def occupy(self, attempt: Attempt) -> None:
-        task, worker = attempt.task, attempt.worker
+        worker = self.working[attempt.worker.id]
         worker.attempts[attempt.id] = attempt
-        worker.free_cores -= task.cores
-        worker.free_memory_mb -= task.memory_mb
-        self._run.free_slots -= task.cores
+        worker.tasks_taken += 1
+        self._charge(worker, attempt.task, 1)
         if not worker.free_cores:
             del self.with_room[worker.id]
+        if worker.tasks_taken == self._settings.max_tasks:
+            self.drain(worker, "it has run its `max_tasks`")
 
     def vacate(self, attempt: Attempt) -> None:
-        task, worker = attempt.task, attempt.worker
+        worker = attempt.worker
+        assert isinstance(worker, PoolWorker)
         del worker.attempts[attempt.id]
-        worker.free_cores += task.cores
-        worker.free_memory_mb += task.memory_mb
-        self._run.free_slots += task.cores
-        if ours := self.working.get(worker.id):
-            ours.since = self._run.now
-            self.with_room[worker.id] = ours
+        self._charge(worker, attempt.task, -1)
+        worker.since = self._run.now
+        if worker.id in self.working and worker.draining:
+            self.drain(worker, worker.draining)
+        elif worker.id in self.working:
+            self.with_room[worker.id] = self.with_room.pop(worker.id, worker)
+
+    def _charge(self, worker: PoolWorker, task: Task, sign: int) -> None:
+        worker.free_cores -= sign * task.cores
+        worker.free_memory_mb -= sign * task.memory_mb
+        self._run.free_slots -= sign * task.cores
+        if task.is_choosy:
+            assert isinstance(task, ChoosyTask)
+            for name, amount in task.amounts().items():
+                worker.reserved[name] = worker.reserved.get(name, 0) + sign * amount
+            for name, amount in task.settings.counters.items():
+                self._admission.free_counters[name] -= sign * amount

@@ -2,141 +2,245 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, count
 
+from msgspec.structs import replace
+
+from hiway_provenance.records import WorkerRequested
 from hiway_py.config import Workers
+from hiway_py.master.admission import CORES, MEMORY, Admission, ChoosyTask
 from hiway_py.master.events import Capacity
-from hiway_py.master.pool import Pool, PoolWorker
+from hiway_py.master.pool import Pool, PoolWorker, Purpose
 from hiway_schedulers import Demand, Node, Run
 
-# Each request costs the ResourceManager work, and more follow as these are granted.
-_MAX_REQUESTS, _MAX_REQUESTS_PER_NODE = 64, 4
-_PATIENCE_S = 3.0
+PATIENCE_S = 3.0
 _AVOID_S = 300.0
+# Requests that may be open for one shape of task. More follow as these are granted.
+_WIDEST_WINDOW, _WIDEST_PINNED_WINDOW = 64, 4
+_ROOMY_WINDOW = 16
 
 
 class Provisioner:
-    def __init__(self, pool: Pool, run: Run, settings: Workers, capacity: Capacity) -> None:
+    """A request that YARN cannot meet holds up those behind it. So when one is overdue, its shape
+    falls back to a single request for a single task, and each grant doubles that window again."""
+
+    def __init__(
+        self, pool: Pool, run: Run, admission: Admission, settings: Workers, capacity: Capacity
+    ) -> None:
         self._pool = pool
         self._run = run
+        self._admission = admission
         self._settings = settings
         self.capacity = capacity
-        self._crowded: set[str | None] = set()  # Where only the smallest containers may still fit.
-        self._avoided: dict[str, float] = {}
+        self.distrusted: set[str] = set()
+        self._unanswered: dict[str, float] = {}
+        self._windows: dict[Purpose, int] = {}
+        self._turns = count()
+        self._next_clearing, self._vain_clearings = 0.0, 0
 
     def usable_nodes(self) -> Sequence[Node]:
-        """All nodes but those that lately left a pinned request unanswered; never none."""
+        """The trusted nodes, but for those that lately left a pinned request unanswered."""
         now = self._run.now
         served = {w.node for w in self._pool.workers.values() if w.stage != "requested"}
         for worker in self._pool.in_stage("requested"):
             overdue = now - worker.since > self._settings.placement_timeout
-            if overdue and worker.pinned and worker.node not in served:
-                self._avoided[worker.node] = now + _AVOID_S
-        nodes = self.capacity.nodes
-        return [node for node in nodes if self._avoided.get(node.name, 0) <= now] or nodes
+            if overdue and worker.request.pinned and worker.node not in served:
+                self._unanswered[worker.node] = now + _AVOID_S
+        nodes = [node for node in self.capacity.nodes if node.name not in self.distrusted]
+        answering = [node for node in nodes if self._unanswered.get(node.name, 0) <= now]
+        # A task that is choosy may have no other node than one that is merely busy.
+        return answering if answering and not self._admission.has_choosy_tasks else nodes
+
+    def granted(self, worker: PoolWorker) -> None:
+        if worker.request.urgent:
+            self._next_clearing, self._vain_clearings = 0.0, 0
+        if worker.purpose in self._windows:
+            self._windows[worker.purpose] = min(2 * self._windows[worker.purpose], _WIDEST_WINDOW)
 
     def match(self, demands: Sequence[Demand]) -> None:
+        tasks = [d.example for d in demands if isinstance(d.example, ChoosyTask)]
+        self._retire_the_spent(tasks)
         if self.capacity.whole_nodes:
             taken = {worker.node for worker in self._pool.workers.values()}
-            for node in self.capacity.nodes if demands else ():
+            for node in self._run.nodes if any(map(self._can_finish, tasks)) else ():
                 if node.name not in taken:
-                    self._pool.request(node.cores, node.memory_mb, node.name, pinned=True)
+                    self._pool.request(_whole(node))
             return
-        self._shrink_overdue_requests()
-        workers = sorted(self._pool.workers.values(), key=lambda w: w.stage == "requested")
-        by_node: defaultdict[str | None, list[PoolWorker]] = defaultdict(list)
-        for worker in workers:
-            if worker.pinned or worker.stage != "requested":
-                by_node[worker.node].append(worker)
-        room = {w.id: (w.free_cores, w.free_memory_mb) for w in workers}
-        slots: dict[str | None, int] = {}
-        wanted: set[int] = set()
-        shortfalls = []
-        for demand in sorted(demands, key=_strictest_first):
-            task, place = demand.example, demand.node if demand.pinned else None
-            free_slots = slots.setdefault(place, self._run.free_slots)
-            # A pinned task takes its turn at the slots, so it needs a worker regardless.
-            tasks = min(demand.tasks, max(free_slots // task.cores, demand.pinned))
-            slots[place] -= tasks * task.cores
-            for worker in chain(by_node[demand.node], () if demand.pinned else workers):
-                cores, memory_mb = room[worker.id]
-                if held := min(tasks, _how_many(task.cores, task.memory_mb, cores, memory_mb)):
-                    room[worker.id] = cores - held * task.cores, memory_mb - held * task.memory_mb
-                    tasks -= held
-                    wanted.add(worker.id)
-                if not tasks:
-                    break
-            if tasks:
-                shortfalls.append(demand._replace(tasks=tasks))
-        self._give_back(wanted)
-        pending = Counter(_place(worker) for worker in self._pool.in_stage("requested"))
+        overdue = [
+            worker for worker in self._pool.in_stage("requested") if self._is_overdue(worker)
+        ]
+        self._narrow_windows(overdue)
+        wanted, shortfalls = self._count_usable_room(demands)
+        overdue = [worker for worker in overdue if worker.id in wanted]
+        self._give_back(wanted, yielding=bool(overdue))
+        if overdue:
+            self._make_room(overdue, tasks)
+        pending = Counter(worker.purpose for worker in self._pool.in_stage("requested"))
         for demand in shortfalls:
             self._request(demand, pending)
 
-    def why_waiting(self) -> str:
-        """Says something only when no worker is there to make progress for a request."""
-        served = {w.node for w in self._pool.in_stage("working") if w.attempts}
-        for worker in self._pool.workers.values():
-            stuck = worker.node not in served if worker.pinned else not served
-            if stuck and worker.stage == "starting" and self._is_overdue(worker):
-                return f"a worker is starting on {worker.node}"
-            if stuck and worker.stage == "requested" and self._is_overdue(worker):
-                where = f"on {worker.node}" if worker.pinned else "in the queue"
-                return f"YARN has no room {where} for a container of {worker.memory_mb} MB"
-        return ""
+    def _count_usable_room(self, demands: Sequence[Demand]) -> tuple[set[int], list[Demand]]:
+        """The workers and requests that waiting tasks really fit, and the tasks that are left."""
+        workers = sorted(self._pool.workers.values(), key=lambda w: w.stage == "requested")
+        workers = [worker for worker in workers if worker.free_cores]
+        by_node: defaultdict[str | None, list[PoolWorker]] = defaultdict(list)
+        for worker in workers:
+            if worker.request.pinned or worker.site:
+                by_node[worker.node].append(worker)
+        rooms = {worker.id: worker.room() for worker in workers}
+        counters, slots = self._admission.free_counters.copy(), dict[str | None, int]()
+        wanted, shortfalls = set[int](), []
+        for demand in sorted(demands, key=_strictest_first):
+            task, place = demand.example, demand.node if demand.pinned else None
+            assert isinstance(task, ChoosyTask)
+            # A pinned task takes its turn at the slots, so it needs a worker regardless.
+            by_slots = max(
+                slots.setdefault(place, self._run.free_slots) // task.cores, demand.pinned
+            )
+            left = int(min(demand.tasks, by_slots, self._admission.counters_allow(task, counters)))
+            left = max(left, 0) if self._can_finish(task) else 0
+            slots[place] -= left * task.cores
+            counters.subtract({name: left * n for name, n in task.settings.counters.items()})
+            for worker in chain(by_node[demand.node], () if demand.pinned else workers):
+                if not left:
+                    break
+                # Where a request will be granted is not known, so a choosy task has its own.
+                its_own = worker.purpose == _purpose(demand)
+                plain = not task.is_choosy and not worker.request.label
+                if (worker.site or its_own or plain) and worker.accepts(task):
+                    held = self._admission.fill(task, worker.site, rooms[worker.id], left)
+                    left -= held
+                    wanted.update([worker.id] * bool(held))
+            if left:
+                shortfalls.append(demand._replace(tasks=left))
+        return wanted, shortfalls
+
+    def _can_finish(self, task: ChoosyTask) -> bool:
+        return not self._admission.is_timed or self._admission.has_time(task, None, self._run.now)
 
     def _is_overdue(self, worker: PoolWorker) -> bool:
-        return self._run.now - worker.since > _PATIENCE_S
+        return self._run.now - worker.since > PATIENCE_S
 
-    def _shrink_overdue_requests(self) -> None:
-        requests = list(self._pool.in_stage("requested"))
-        self._crowded &= set(map(_place, requests))
-        newly = {_place(worker) for worker in requests if self._is_overdue(worker)} - self._crowded
-        self._crowded |= newly
-        for worker in requests:
-            if _place(worker) in newly and worker.cores > 1:
-                self._pool.end(worker, "not granted; asking for less")
+    def _retire_the_spent(self, tasks: Sequence[ChoosyTask]) -> None:
+        if self._settings.max_lifetime is None or not (tasks := [*filter(self._can_finish, tasks)]):
+            return
+        for worker in list(self._pool.with_room.values()):
+            if not worker.attempts and not any(map(worker.accepts, tasks)):
+                self._pool.drain(worker, "too little of its `max_lifetime` is left")
 
-    def _give_back(self, wanted: set[int]) -> None:
-        starved = any(
-            worker.id in wanted and self._is_overdue(worker)
-            for worker in self._pool.in_stage("requested")
-        )
+    def _narrow_windows(self, overdue: Sequence[PoolWorker]) -> None:
+        for purpose in {worker.purpose for worker in overdue}:
+            its = [w for w in self._pool.in_stage("requested") if w.purpose == purpose]
+            was_narrow = self._windows.get(purpose) == 1
+            self._windows[purpose] = 1
+            # A node that was our own choice may be full while another is not.
+            our_choice = its[0].request.pinned and purpose[1] is None
+            for worker in its if our_choice or not was_narrow else its[1:]:
+                self._pool.end(worker, "not granted; asking for less, or elsewhere")
+
+    def _give_back(self, wanted: set[int], *, yielding: bool) -> None:
         for worker in list(self._pool.workers.values()):
             if worker.id in wanted or worker.attempts or worker.stage == "starting":
                 continue
-            if worker.stage == "requested":
+            if worker.draining:
+                self._pool.drain(worker, worker.draining)  # Those that it waits for may be lost.
+            elif worker.stage == "requested":
                 self._pool.end(worker, "no longer needed")
-            elif starved:
+            elif yielding:
                 self._pool.end(worker, "idle, and another request needs its room")
             elif self._run.now - worker.since > self._settings.idle_timeout:
                 self._pool.end(worker, "idle")
 
-    def _request(self, demand: Demand, pending: Counter[str | None]) -> None:
-        largest, cores = self.capacity.largest, demand.example.cores
-        place = demand.node if demand.pinned else None
-        memory_mb = demand.example.memory_mb or cores * self._settings.memory_per_core
-        memory_mb = min(memory_mb, largest.memory_mb)
-        most_cores = min(self._settings.cores, largest.cores)
-        per_worker = _how_many(cores, memory_mb, most_cores, largest.memory_mb)
-        if not per_worker or place in self._crowded:
+    def _make_room(self, overdue: Sequence[PoolWorker], tasks: Sequence[ChoosyTask]) -> None:
+        """Our own workers may be what keeps YARN from granting a request."""
+        most_needed = max(self._memory_for(task) / task.cores for task in tasks)
+        working = list(self._pool.working.values())
+        for worker in working:
+            if worker.memory_mb / worker.cores > 2 * max(
+                most_needed, self._settings.memory_per_core
+            ):
+                self._pool.drain(worker, "it is larger than any waiting task needs")
+        if self._run.now < self._next_clearing or any(w.leaves_with for w in working):
+            return
+        for request in overdue:
+            task = next((task for task in tasks if task.shape == request.purpose[0]), None)
+            held = chain(working, self._pool.in_stage("starting"))
+            if task and not any(worker.holds(task) for worker in held):
+                self._clear_a_node(request, task)
+                return
+
+    def _clear_a_node(self, request: PoolWorker, task: ChoosyTask) -> None:
+        ours: defaultdict[str, list[PoolWorker]] = defaultdict(list)
+        for worker in self._pool.working.values():
+            wanted_here = worker.node == request.node or not request.request.pinned
+            if wanted_here and worker.site and worker.site.holds(task):
+                ours[worker.node].append(worker)
+        if not ours:
+            return
+        # If it is other users who fill the cluster, our giving way again and again gains nothing.
+        self._next_clearing = self._run.now + PATIENCE_S * 2**self._vain_clearings
+        self._vain_clearings += 1
+        if not request.request.urgent:
+            self._pool.end(request, "asking again, ahead of the smaller requests")
+            self._pool.request(replace(request.request, urgent=True), request.purpose)
+        leaving: list[PoolWorker] = []
+        for worker in min(ours.values(), key=lambda on_node: sum(len(w.attempts) for w in on_node)):
+            if sum(each.memory_mb for each in leaving) < request.memory_mb:
+                leaving.append(worker)
+                worker.leaves_with = leaving
+        for worker in leaving:
+            self._pool.drain(worker, f"a task of `{task.type}` needs its room")
+
+    def _memory_for(self, task: ChoosyTask) -> int:
+        """Memory that was only guessed is given room to grow."""
+        floor = 0 if task.settings.memory else task.cores * self._settings.memory_per_core
+        return min(max(task.memory_mb, floor), self.capacity.largest.memory_mb)
+
+    def _request(self, demand: Demand, pending: Counter[Purpose]) -> None:
+        task, largest, purpose = demand.example, self.capacity.largest, _purpose(demand)
+        assert isinstance(task, ChoosyTask)
+        cores, memory_mb, nodes = task.cores, self._memory_for(task), [demand.node]
+        pinned = demand.pinned
+        if task.is_choosy:
+            label = task.settings.node_label
+            open_to_it = [
+                n for n in self._run.nodes if (label in n.labels if label else not n.reserved)
+            ]
+            least = {n.name: self._admission.smallest_worker(task, n) for n in open_to_it}
+            rooms = {name: room for name, room in least.items() if room}
+            if not rooms:
+                return
+            cores = int(max(room[CORES] for room in rooms.values()))
+            memory_mb = int(max(memory_mb, *(room[MEMORY] for room in rooms.values())))
+            if len(rooms) < len(least) and not pinned:
+                nodes, pinned = [*rooms], True
+        window = self._windows.get(purpose, _WIDEST_WINDOW)
+        per_worker = min(self._settings.cores, largest.cores) // cores
+        per_worker = min(per_worker, largest.memory_mb // max(memory_mb, 1))
+        if not per_worker or window < _ROOMY_WINDOW or task.settings.resources:
             per_worker = 1
-        tasks = demand.tasks
-        while tasks and pending[place] < (_MAX_REQUESTS_PER_NODE if place else _MAX_REQUESTS):
-            held = min(tasks, per_worker)
-            self._pool.request(held * cores, held * memory_mb, demand.node, pinned=demand.pinned)
+        tasks, window = (
+            demand.tasks,
+            min(window, _WIDEST_PINNED_WINDOW if demand.pinned else window),
+        )
+        while tasks and pending[purpose] < window:
+            held, node = min(tasks, per_worker), nodes[next(self._turns) % len(nodes)]
+            request = WorkerRequested(0, held * cores, held * memory_mb, node, pinned)
+            request.label, request.resources = task.settings.node_label, task.settings.resources
+            self._pool.request(request, purpose)
             tasks -= held
-            pending[place] += 1
+            pending[purpose] += 1
+
+
+def _whole(node: Node) -> WorkerRequested:
+    return WorkerRequested(
+        0, node.cores, node.memory_mb, node.name, True, resources={**node.resources}
+    )
+
+
+def _purpose(demand: Demand) -> Purpose:
+    return demand.example.shape, demand.node if demand.pinned else None
 
 
 def _strictest_first(demand: Demand) -> tuple[bool, int, int]:
     return not demand.pinned, -demand.example.memory_mb, -demand.example.cores
-
-
-def _place(request: PoolWorker) -> str | None:
-    return request.node if request.pinned else None
-
-
-def _how_many(cores: int, memory_mb: int, free_cores: int, free_memory_mb: int) -> int:
-    by_cores = free_cores // cores
-    return min(by_cores, free_memory_mb // memory_mb) if memory_mb else by_cores

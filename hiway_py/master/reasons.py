@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from hiway_provenance.history import History
 from hiway_provenance.records import RunStarted
 from hiway_provenance.values import File, Function, Scalar, items_of
-from hiway_py.config import Settings, from_data
+from hiway_py.config import Settings, from_data, software_paths
 from hiway_py.master.events import Recall
 
 
@@ -51,6 +51,7 @@ class Comparison:
 
     def __init__(self, name: str, earlier: History, now: RunStarted) -> None:
         self._settings = [from_data(run.settings, Settings) for run in (earlier.started, now)]
+        self._inputs = earlier.inputs
         self._functions: set[Function] = set()
         self._seen: defaultdict[str, _Seen] = defaultdict(_Seen)
         self._set_up: dict[Function, list[str]] = {}
@@ -63,14 +64,15 @@ class Comparison:
 
     def explain(self, call: Recall) -> str:
         if call.function not in self._set_up:
-            self._set_up[call.function] = list(self._changes_of_set_up(call.function))
+            self._set_up[call.function] = list(self._changes_of_set_up(call))
         reasons = self._set_up[call.function].copy()
         for parameter, value in call.ready.arguments.items():
             novelties = (self._seen[parameter].novelty(parameter, item) for item in items_of(value))
             reasons.append(next(filter(None, novelties), ""))
         return "; ".join(filter(None, reasons)) or "no earlier call had just these arguments"
 
-    def _changes_of_set_up(self, function: Function) -> Iterator[str]:
+    def _changes_of_set_up(self, call: Recall) -> Iterator[str]:
+        function = call.function
         if function.language not in {each.language for each in self._functions}:
             yield "its language has changed"
         elif function.body not in {each.body for each in self._functions}:
@@ -80,6 +82,10 @@ class Comparison:
         old, new = (getattr(s.interpreters, function.language.lower()) for s in self._settings)
         if old != new:
             yield f"its interpreter has changed from `{old}` to `{new}`"
+        paths = software_paths(self._settings[0].for_task(function.name))
+        had = [self._inputs[path].hash for path in paths if path in self._inputs]
+        if had != [file.hash for file in call.software]:
+            yield "its archive or the `bin` folder has changed"
         before, after = (each.for_task(function.name).env.items() for each in self._settings)
         if changed := sorted({variable for variable, _ in before ^ after}):
             yield f"its configured environment has changed: {', '.join(changed)}"

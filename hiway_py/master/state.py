@@ -6,27 +6,32 @@ from collections.abc import Iterator, Sequence
 from typing import assert_never
 
 from hiway_provenance import records
-from hiway_provenance.records import Failure, Report, Usage
+from hiway_provenance.records import Report, Usage
 from hiway_py.config import Settings
 from hiway_py.master import events
-from hiway_py.master.events import Command, Event, Send
+from hiway_py.master.admission import Admission
+from hiway_py.master.attempts import Attempts
+from hiway_py.master.events import Command, Event
+from hiway_py.master.explaining import Explainer
 from hiway_py.master.graph import Graph, GraphTask
 from hiway_py.master.learning import Learner
 from hiway_py.master.plugins import Guarded, SchedulerError
 from hiway_py.master.pool import Pool
 from hiway_py.master.provisioning import Provisioner
-from hiway_py.protocol import Abort, Launch
+from hiway_py.master.sizing import Sizer
 from hiway_py.task import Workflow
-from hiway_py.worker.slot import missing_interpreter
-from hiway_schedulers import Attempt, Node, Run, Scheduler, Task, Worker
+from hiway_schedulers import Run, Scheduler
 
 STALL_S = 60
-MAX_LOSSES = 5  # Of one task: by then it is probably what kills its workers.
 MAX_FAILED_STARTS = 3
 _PROVISION_EVERY_S = 0.02
+_EXPLAIN_EVERY_S = 1.0
+_WIND_DOWN_S = 5.0  # For the last commit, before YARN ends the application.
 
 
 class Master:
+    """Nothing is unfolded until the backend has said what it can provide."""
+
     def __init__(
         self,
         workflow: Workflow,
@@ -37,22 +42,27 @@ class Master:
         resume: bool = False,
     ) -> None:
         self._settings = settings
-        self._commands: list[Command] = []
         self._learner = learner
-        self.run = Run(settings.slots or sys.maxsize, learner.forecast)
-        self.scheduler = Guarded(strategy, self.run, settings)
-        self._pool = Pool(self.run, self._commands)
-        self._graph = Graph(
-            workflow, settings, self.scheduler, self._commands, self._obstacle, self._abort, resume
+        self._commands: list[Command] = []
+        commands = self._commands
+        self.run = run = Run(settings.slots or sys.maxsize, learner.forecast)
+        self.scheduler = scheduler = Guarded(strategy, run, settings)
+        self._admission = admission = Admission(settings, run)
+        self._pool = pool = Pool(run, admission, settings.workers, commands)
+        self._explainer = Explainer(settings, run, admission, pool)
+        sizer = Sizer(settings, admission, learner)
+        self._graph = graph = Graph(
+            *(workflow, settings, scheduler, admission, sizer, commands, resume),
+            obstacle=self._explainer.obstacle,
+            abort=lambda task: self._attempts.abort(task),
         )
-        self._limits = [Node("--slots", self.run.slots, sys.maxsize)]
+        self._attempts: Attempts = Attempts(
+            run, graph, pool, scheduler, learner, sizer, commands, self._distrust
+        )
         self._provisioner: Provisioner | None = None
-        self._provisioned = -_PROVISION_EVERY_S
-        self._attempts: dict[int, Attempt] = {}
-        self._attempt_count = 0
+        self._provisioned = self._explained = -math.inf
+        self._waiting = records.Waiting({})
         self._failed_starts = 0
-        self._lacking: dict[str, str] | None = None  # Languages no worker has had, and a node.
-        self._waiting = ""
         self._last_active = 0.0
         self.ended = False
 
@@ -63,14 +73,12 @@ class Master:
             for event in happened:
                 if not self.ended:
                     self._apply(event)
-                if not self.ended:
-                    self._graph.advance()
-            if not self.ended and self._graph.workflow.finished:
-                self._end("failed" if self._graph.has_failed else "succeeded")
-            if not self.ended:
+                    self._advance()
+            if not self.ended and self._provisioner:
                 self._dispatch()
-                self._provision(urgent=not isinstance(happened[-1], events.AttemptFinished))
-                self._notice_stall()
+                if not isinstance(happened[-1], events.AttemptFinished) or self._is_due():
+                    self._look_around(self._provisioner)
+                    self._advance()
         except SchedulerError as error:
             self._end("failed", str(error))
         commands = self._commands.copy()
@@ -84,15 +92,16 @@ class Master:
         """For one that is in the journal already; any other comes as an event."""
         if isinstance(answer, records.InputFound):
             self._learner.input_found(answer)
+            self._graph.inputs[answer.path] = answer.file
         self._graph.workflow.input_known(answer)
 
     def _apply(self, event: Event) -> None:
         match event:
             case events.AttemptFinished():
-                if event.attempt in self._attempts:
-                    self._finish(self._attempts[event.attempt], event.report)
+                if attempt := self._attempts.running.get(event.attempt):
+                    self._attempts.finish(attempt, event.report)
             case events.Tick():
-                pass
+                self._end_what_has_expired()
             case records.InputFound() | records.InputMissing():
                 self._commands.append(event)
                 self.input_known(event)
@@ -102,9 +111,16 @@ class Master:
             case events.Capacity():
                 self._capacity(event)
             case records.WorkerGranted():
-                self._pool.granted(event)
+                if (worker := self._pool.granted(event)) and self._provisioner:
+                    self._provisioner.granted(worker)
             case events.WorkerJoined():
                 self._joined(event)
+            case events.DiskFree():
+                if worker := self._pool.working.get(event.worker):
+                    self._admission.disk_mb[worker.node] = event.disk_mb
+            case events.WorkerSilent():
+                if (worker := self._pool.working.get(event.worker)) is not None:
+                    self._pool.drain(worker, "its connection has closed")
             case events.WorkerLost():
                 self._lost(event)
             case events.Halt():
@@ -112,158 +128,19 @@ class Master:
             case _:
                 assert_never(event)
 
-    # Attempts
+    def _advance(self) -> None:
+        if self._provisioner and not self.ended:
+            self._graph.advance()
+            if self._graph.workflow.finished:
+                self._end("failed" if self._graph.has_failed else "succeeded")
 
     def _dispatch(self) -> None:
         self.run.alarm = math.inf
         if self.run.free_slots and self._pool.with_room:
-            for task, worker in self.scheduler.place(list(self._pool.with_room.values())):
-                assert isinstance(task, GraphTask)
+            # The last one used comes first, so that the others can go idle and be given back.
+            for task, worker in self.scheduler.place([*reversed(self._pool.with_room.values())]):
                 self._record_plan()
-                self._launch(task, worker)
-
-    def _launch(self, task: GraphTask, worker: Worker) -> None:
-        assert task.call is not None
-        self._attempt_count = number = self._attempt_count + 1
-        attempt = self._attempts[number] = Attempt(number, task, worker, self.run.now)
-        task.attempts.append(attempt)
-        self._graph.start(task)
-        self._pool.occupy(attempt)
-        self._learner.started(attempt)
-        kind = task.kind
-        launch = Launch(
-            number, kind.function, *task.call, task.prefix, kind.settings.env, task.private_inputs
-        )
-        self._commands += (
-            Send(worker.id, launch),
-            records.AttemptStarted(
-                number, task.id, worker.id, worker.node, task.cores, task.memory_mb
-            ),
-        )
-
-    def _finish(self, attempt: Attempt, report: Report) -> None:
-        task, node = attempt.task, attempt.worker.node
-        assert isinstance(task, GraphTask)
-        task.failures += report.ending == "failed"
-        task.losses += report.ending == "lost"
-        task.private_inputs |= report.ending in ("failed", "input-changed")
-        if report.ending == "succeeded":
-            self._learner.succeeded(attempt, report)
-            for copy in [each for each in task.attempts if each is not attempt]:
-                self._cancel(copy, final=False)
-        last = len(task.attempts) == 1
-        hopeless = task.failures > task.kind.settings.retries or task.losses >= MAX_LOSSES
-        self._close(attempt, report, final=report.ending == "succeeded" or (hopeless and last))
-        if report.ending == "succeeded":
-            task.node = node
-            self._graph.end(task, report.outputs)
-        elif last and not hopeless:
-            self._graph.enqueue(task)
-        elif last:
-            tries = task.failures + task.losses
-            often = f" {tries} times" if tries > 1 else ""
-            message = f"task {task.id}, `{task.type}`, failed{often}: {report.error}"
-            self._graph.end(task, Failure(message, task.place, report.hint, node, report))
-
-    def _abort(self, task: Task) -> None:
-        for attempt in task.attempts.copy():
-            self._cancel(attempt, final=len(task.attempts) == 1)
-
-    def _cancel(self, attempt: Attempt, *, final: bool) -> None:
-        self._commands.append(Send(attempt.worker.id, Abort(attempt.id)))
-        self._close(attempt, Report("cancelled", Usage()), final=final)
-
-    def _close(self, attempt: Attempt, report: Report, *, final: bool) -> None:
-        del self._attempts[attempt.id]
-        attempt.task.attempts.remove(attempt)
-        self._pool.vacate(attempt)
-        self._commands.append(records.AttemptEnded(attempt.id, attempt.task.id, report, final))
-        if not self.ended:
-            self.scheduler.observe(attempt, report.ending)
-
-    def _notice_stall(self) -> None:
-        coming = len(self._pool.workers) > len(self._pool.working) or self._provisioner is None
-        if self._attempts or coming or not self._graph.ready_count or self.run.alarm < math.inf:
-            self._last_active = self.run.now
-        elif self.run.now - self._last_active > STALL_S:
-            name, tasks = self.scheduler.name, self._graph.ready_count
-            raise SchedulerError(
-                f"the scheduler `{name}` has left {tasks} ready tasks unplaced for {STALL_S} s,"
-                " with nothing running"
-            )
-
-    def _obstacle(self, task: GraphTask) -> Failure | None:
-        """Why the task will never be able to run, so that the user need not wait to find out."""
-        kind, language = task.kind, task.kind.function.language
-        if self._lacking and language in self._lacking and "PATH" not in kind.settings.env:
-            error = missing_interpreter(language, kind.interpreter)
-            message = f"`{task.type}` cannot run: {error.message} on {self._lacking[language]}"
-            return Failure(message, task.place, error.hint)
-        for limit in self._limits:
-            if not limit.holds(task):
-                wanted, allowed = f"{task.cores} cores", limit.cores
-                if task.cores <= limit.cores:
-                    wanted, allowed = f"{task.memory_mb} MB", limit.memory_mb
-                message = f"`{task.type}` needs {wanted}, but {limit.name} allows at most {allowed}"
-                return Failure(message, task.place, f"ask for less under [tasks.{task.type}]")
-        return None
-
-    def _fail_obstructed_tasks(self) -> None:
-        for task in self._graph.open_tasks():
-            self._graph.fail_obstructed(task)
-
-    # Workers
-
-    def _capacity(self, capacity: events.Capacity) -> None:
-        if self._provisioner is None:
-            self._provisioner = Provisioner(self._pool, self.run, self._settings.workers, capacity)
-            self._limits.append(capacity.largest)
-            self._fail_obstructed_tasks()
-        self._provisioner.capacity = capacity
-
-    def _joined(self, event: events.WorkerJoined) -> None:
-        worker = self._pool.workers.get(event.worker)
-        if worker is None or worker.stage != "starting":
-            return
-        self._pool.joined(worker)
-        self._failed_starts = 0
-        if event.probe_s:
-            self._learner.probed(worker.node, event.probe_s)
-        if self._lacking is None:
-            self._lacking = dict.fromkeys(event.missing_languages, worker.node)
-            if self._lacking:
-                self._fail_obstructed_tasks()
-        for language in self._lacking.keys() - event.missing_languages:
-            del self._lacking[language]
-
-    def _lost(self, event: events.WorkerLost) -> None:
-        worker = self._pool.workers.get(event.worker)
-        if worker is None:
-            return
-        self._pool.end(worker, event.reason)
-        for attempt in list(worker.attempts.values()):
-            error = f"its worker was lost: {event.reason}"
-            self._finish(attempt, Report("lost", Usage(), error=error))
-        self._failed_starts += worker.stage == "starting"
-        if self._failed_starts >= MAX_FAILED_STARTS:
-            self._end("failed", f"workers cannot start; on {worker.node}: {event.reason}")
-
-    def _provision(self, *, urgent: bool) -> None:
-        provisioner, now = self._provisioner, self.run.now
-        due = now >= self._provisioned + _PROVISION_EVERY_S and self._graph.ready_count
-        if provisioner is None or not (urgent or due):
-            return
-        self._provisioned = now
-        if (nodes := provisioner.usable_nodes()) != self.run.nodes:
-            self.run.nodes = nodes
-            self.scheduler.nodes_changed()
-            self._dispatch()
-        demand = self.scheduler.demand()
-        self._record_plan()
-        provisioner.match(demand)
-        if (reason := provisioner.why_waiting()) != self._waiting:
-            self._waiting = reason
-            self._commands.append(records.Waiting(reason))
+                self._attempts.launch(task, worker)
 
     def _record_plan(self) -> None:
         if plan := self.scheduler.new_plan():
@@ -271,8 +148,138 @@ class Master:
 
     def _end(self, outcome: records.Outcome, error: str = "") -> None:
         self.ended = True
-        for attempt in list(self._attempts.values()):
-            self._abort(attempt.task)
+        for attempt in list(self._attempts.running.values()):
+            self._attempts.abort(attempt.task, quietly=True)
         for worker in list(self._pool.workers.values()):
             self._pool.end(worker, "the run has ended")
         self._commands.append(records.RunEnded(outcome, error))
+
+    # Workers
+
+    def _capacity(self, capacity: events.Capacity) -> None:
+        admission = self._admission
+        if self._provisioner is None:
+            self._provisioner = Provisioner(
+                self._pool, self.run, admission, self._settings.workers, capacity
+            )
+            lifetimes = self._settings.lifetime, capacity.remaining_s
+            if (limit := min(filter(None, lifetimes), default=None)) is not None:
+                admission.run_ends = self.run.now + limit - min(_WIND_DOWN_S, limit / 4)
+        self._provisioner.capacity = capacity
+        self._pool.nodes = {node.name: node for node in capacity.nodes}
+        admission.largest = capacity.largest
+        admission.reserved_nodes = any(node.reserved for node in capacity.nodes)
+        self._update_nodes(self._provisioner)
+
+    def _joined(self, event: events.WorkerJoined) -> None:
+        worker, explainer = self._pool.workers.get(event.worker), self._explainer
+        if worker is None or worker.stage != "starting":
+            return
+        self._pool.joined(worker)
+        self._failed_starts = 0
+        self._admission.disk_mb[worker.node] = event.disk_mb
+        if event.probe_s:
+            self._learner.probed(worker.node, event.probe_s)
+        if explainer.lacking is None:
+            explainer.lacking = dict.fromkeys(event.missing_languages, worker.node)
+            for task in self._graph.open_tasks() if explainer.lacking else ():
+                self._graph.fail_obstructed(task)
+        for language in explainer.lacking.keys() - event.missing_languages:
+            del explainer.lacking[language]
+        if self._provisioner and worker.node in self._provisioner.distrusted:
+            self._pool.drain(worker, "its node is avoided")
+
+    def _lost(self, event: events.WorkerLost) -> None:
+        worker = self._pool.workers.get(event.worker)
+        if worker is None:
+            return
+        self._pool.end(worker, event.reason)
+        self._attempts.evict(worker, event.reason, event.peaks if event.out_of_memory else None)
+        self._failed_starts += worker.stage == "starting"
+        if self._failed_starts >= MAX_FAILED_STARTS:
+            self._end("failed", f"workers cannot start; on {worker.node}: {event.reason}")
+
+    def _distrust(self, node: str, reason: str) -> None:
+        """Never the last node."""
+        provisioner = self._provisioner
+        assert provisioner is not None
+        if (
+            node in provisioner.distrusted
+            or not self._pool.nodes.keys() - provisioner.distrusted - {node}
+        ):
+            return
+        provisioner.distrusted.add(node)
+        self._commands.append(records.NodeAvoided(node, reason))
+        for worker in list(self._pool.workers.values()):
+            if worker.node == node:
+                self._pool.drain(worker, "its node is avoided")
+
+    def _end_what_has_expired(self) -> None:
+        if self.run.now >= self._admission.run_ends:
+            self._end("failed", "the run has reached the end of its lifetime")
+        elif (lifetime := self._settings.workers.max_lifetime) is not None:
+            for worker in list(self._pool.working.values()):
+                if self.run.now >= worker.joined + lifetime:
+                    reason = "it has reached its `max_lifetime`"
+                    self._pool.end(worker, reason)
+                    for attempt in list(worker.attempts.values()):
+                        error = f"its worker ended: {reason}"
+                        self._attempts.finish(attempt, Report("expired", Usage(), error=error))
+
+    # What is looked at now and then, not after every task
+
+    def _is_due(self) -> bool:
+        overdue = self.run.now >= self._provisioned + _PROVISION_EVERY_S
+        return bool(self._graph.ready_count) and (overdue or not self._attempts.running)
+
+    def _look_around(self, provisioner: Provisioner) -> None:
+        self._provisioned = self.run.now
+        if self._update_nodes(provisioner):
+            self._dispatch()
+        demand = self.scheduler.demand()
+        self._record_plan()
+        provisioner.match(demand)
+        coming = len(self._pool.workers) > len(self._pool.working)
+        if self._attempts.running or coming or not self._graph.ready_count:
+            self._last_active = self.run.now
+        else:
+            self._find_out_why_nothing_runs()
+        if not self.ended and self.run.now >= self._explained + _EXPLAIN_EVERY_S:
+            self._explain()
+
+    def _update_nodes(self, provisioner: Provisioner) -> bool:
+        nodes = provisioner.usable_nodes()
+        if changed := nodes != self.run.nodes:
+            self.run.nodes = nodes
+            self.scheduler.nodes_changed()
+        return changed
+
+    def _find_out_why_nothing_runs(self) -> None:
+        admission, firsts = self._admission, self._graph.first_ready_of_each_type()
+        for task in firsts:
+            if obstacle := self._explainer.obstacle(task, live=True):
+                self._graph.abandon(task, obstacle)
+                return
+        if admission.is_timed and not any(
+            admission.has_time(t, None, self.run.now) for t in firsts
+        ):
+            left = f"{max(admission.run_ends - self.run.now, 0):.0f} s"
+            self._end(
+                "failed", f"no waiting task would finish in the {left} left of the run's lifetime"
+            )
+        elif self.run.alarm < math.inf:
+            self._last_active = self.run.now
+        elif self.run.now - self._last_active > STALL_S:
+            raise SchedulerError(
+                f"the scheduler `{self.scheduler.name}` has left {self._graph.ready_count} ready"
+                f" tasks unplaced for {STALL_S} s, with nothing running"
+            )
+
+    def _explain(self) -> None:
+        firsts = self._graph.first_ready_of_each_type()
+        reasons = {task.type: self._explainer.why_waiting(task) for task in firsts}
+        if firsts:
+            self._explained = self.run.now
+        if reasons != self._waiting.reasons:
+            self._waiting = records.Waiting(reasons)
+            self._commands.append(self._waiting)

@@ -5,14 +5,16 @@ caches: whatever is missing, damaged or of another version is rebuilt from the j
 """
 
 import os
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 
 import msgspec
 
 from hiway_provenance import digest
-from hiway_provenance.digest import HASH_BYTES, Brief, Digest, Digester
+from hiway_provenance.digest import HASH_BYTES, Brief, Digest, Digester, Experience
 from hiway_provenance.estimates import Sample
 from hiway_py.errors import StorageError
 from hiway_py.storage.run_folder import RunFolder, run_ids
@@ -63,22 +65,18 @@ class Index:
         briefs = (self._all[number] for number in found)
         return sorted((b for b in briefs if b.run in self._present), key=lambda b: b.run)[::-1]
 
-    def samples(self, types: Collection[str]) -> Iterator[Sample]:
-        """The latest measurements of these types of task, oldest first."""
-        wanted = dict.fromkeys(types, digest.SAMPLES_PER_TYPE)
-        chosen: list[list[Sample]] = []
-        for brief in reversed(self.briefs):
-            if not wanted or len(chosen) == _MOST_RUNS_SAMPLED:
-                break
-            if shared := wanted.keys() & brief.by_type.keys():
-                stored = self._stored_digest(brief.run)
-                chosen.append(
-                    [each for each in stored.samples if each.type in shared] if stored else []
-                )
-                for sample in chosen[-1]:
-                    wanted[sample.type] -= 1
-                wanted = {name: lacking for name, lacking in wanted.items() if lacking > 0}
-        return (sample for samples in reversed(chosen) for sample in samples)
+    def experience(self, types: Collection[str]) -> Experience:
+        """From the latest runs that have had these types of task."""
+        wanted = Counter(dict.fromkeys(types, digest.SAMPLES_PER_TYPE))
+        samples: list[Sample] = []
+        outgrown: dict[str, int] = {}
+        relevant = (brief for brief in reversed(self.briefs) if wanted.keys() & brief.by_type)
+        for brief in islice(relevant, _MOST_RUNS_SAMPLED):
+            if stored := self._stored_digest(brief.run):
+                older = [each for each in stored.samples if each.type in wanted]
+                wanted -= Counter(each.type for each in older)
+                samples, outgrown = older + samples, stored.outgrown | outgrown
+        return Experience(samples, outgrown)
 
     def save(self) -> None:
         """Write a new catalog, if enough runs have ended since the last."""

@@ -9,7 +9,7 @@ import msgspec
 
 from hiway_provenance.records import InputFound, InputMissing
 from hiway_provenance.values import File
-from hiway_py.errors import StorageError, describe
+from hiway_py.errors import HiwayError, StorageError, describe
 from hiway_py.storage.mounts import Mounts
 from hiway_py.storage.paths import absolute, base_name, is_hdfs
 from hiway_py.storage.store import MESSAGE_BYTES, SMALL_BYTES, Contents, Store, verified
@@ -115,6 +115,8 @@ class Intake:
 class InputIntake(Intake):
     """Leaves large files where they are, if the workers can read them there."""
 
+    _leaves_in_place = True
+
     def look_up(self, path: str, data_dir: str) -> InputFound | InputMissing:
         location = absolute(path, data_dir)
         if not path or "\0" in path:
@@ -126,6 +128,18 @@ class InputIntake(Intake):
             return InputMissing(path, describe(error), hint and f"{hint}; set it with --data-dir")
         file.source = location
         return self.found(path, file)
+
+    def software(self, path: str, location: str) -> InputFound:
+        """Always kept in the store, since a replay needs it long after it was last updated."""
+        self._leaves_in_place = False
+        try:
+            file = self.add(location)
+        except (OSError, StorageError) as error:
+            raise HiwayError(f"cannot read the tasks' software: {describe(error)}") from None
+        finally:
+            self._leaves_in_place = True
+        file.source = location
+        return InputFound(path, file)
 
     def found(self, path: str, file: File) -> InputFound:
         stored = {
@@ -148,7 +162,7 @@ class InputIntake(Intake):
         return copy
 
     def _keep_large(self, location: str, file: File) -> None:
-        if is_hdfs(location) == self._store.is_remote:
+        if self._leaves_in_place and is_hdfs(location) == self._store.is_remote:
             file.source, file.in_place = location, True
         else:
             super()._keep_large(location, file)

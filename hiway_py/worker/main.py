@@ -15,16 +15,20 @@ from hiway_provenance.records import Report, Usage
 from hiway_py import protocol
 from hiway_py.protocol import Abort, Channel, Finished, Heartbeat, Hello, Prepared, Welcome
 from hiway_py.storage.local import LocalFileSystem
-from hiway_py.worker.processes import adopt_orphans, end_descendants
+from hiway_py.worker import memory
+from hiway_py.worker.processes import OUT_OF_MEMORY, adopt_orphans, end_descendants
 from hiway_py.worker.slot import Site, Slot, find_interpreter
 
 _SLOT_EXIT_S = 1.0
+_LOOK_EVERY_S = 0.2
 
 
 class _Launch(protocol.Message, tag="Launch"):
     """As much of a `Launch` as it takes to pass it on."""
 
     attempt: int
+    cores: int
+    memory_mb: int
 
 
 _decode = msgspec.msgpack.Decoder(Welcome | _Launch | Abort).decode
@@ -36,6 +40,8 @@ class _SlotHandle:
         self.channel = channel
         self.folder = folder
         self.attempt: int | None = None
+        self.share_bytes = self.peak_bytes = 0
+        self.began = 0.0
 
 
 class Worker:
@@ -60,23 +66,46 @@ class Worker:
             self._shut_down()
 
     def _relay(self) -> None:
-        next_beat = time.monotonic() + protocol.HEARTBEAT_S
+        next_look = next_beat = time.monotonic() + _LOOK_EVERY_S
         while True:
-            for key, _ in self._selector.select(max(0.0, next_beat - time.monotonic())):
+            for key, _ in self._selector.select(max(0.0, next_look - time.monotonic())):
                 if key.data is None:
                     for body in self._master.receive():
                         self._from_master(body)
                 else:
                     self._from_slot(key.data)
-            if time.monotonic() >= next_beat:
-                self._master.send(Heartbeat())
-                next_beat = time.monotonic() + protocol.HEARTBEAT_S
+            if (now := time.monotonic()) >= next_look:
+                if self._watch_memory(now) or now >= next_beat:
+                    peaks = {s.attempt: s.peak_bytes for s in self._slots if s.attempt is not None}
+                    self._master.send(Heartbeat(self._free_disk_mb(), peaks))
+                    next_beat = now + protocol.HEARTBEAT_S
+                next_look = now + _LOOK_EVERY_S
+
+    def _watch_memory(self, now: float) -> bool:
+        """Returns whether a task has newly gone over its share, which the master must know in
+        case the whole worker is killed."""
+        busy = {s.pid: s for s in self._slots if s.attempt and now - s.began > _LOOK_EVERY_S}
+        used, newly_over = {pid: memory.tree_bytes(pid) for pid in busy}, False
+        for pid, slot in busy.items():
+            newly_over |= slot.peak_bytes <= slot.share_bytes < used[pid]
+            slot.peak_bytes = max(slot.peak_bytes, used[pid])
+        limit = (
+            self._welcome.memory_mb * 2**20 if self._welcome and self._site.in_container else None
+        )
+        if culprit := memory.culprit(used, {p: s.share_bytes for p, s in busy.items()}, limit):
+            os.kill(culprit, OUT_OF_MEMORY)
+        return newly_over
+
+    def _free_disk_mb(self) -> int:
+        status = os.statvfs(self._site.scratch)
+        return status.f_bavail * status.f_frsize >> 20
 
     def _from_master(self, body: bytearray) -> None:
         match _decode(body):
-            case _Launch(attempt):
+            case _Launch(attempt, _, memory_mb):
                 slot = self._idle.pop() if self._idle else self._fork()
-                slot.attempt = attempt
+                slot.attempt, slot.began = attempt, time.monotonic()
+                slot.share_bytes, slot.peak_bytes = memory_mb * 2**20, 0
                 with suppress(ConnectionError):  # Its death is noticed on reading.
                     slot.channel.forward(body)
             case Abort(attempt):
@@ -92,7 +121,7 @@ class Worker:
                     for language, setting in welcome.interpreters.items()
                     if find_interpreter(setting, search, self._site.base_dir) is None
                 ]
-                self._master.send(Prepared(missing, _probe()))
+                self._master.send(Prepared(missing, _probe(), self._free_disk_mb()))
 
     def _from_slot(self, slot: _SlotHandle) -> None:
         try:

@@ -4,6 +4,7 @@ The calling process adopts orphans, so all its descendants belong to the command
 made itself a daemon. Systems without /proc can follow only the command's process group.
 """
 
+import math
 import os
 import select
 import signal
@@ -11,12 +12,14 @@ import sys
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from typing import Literal
 
 LOG_HEAD_BYTES, LOG_TAIL_BYTES = 4 * 1024, 28 * 1024
 
 # `> >(gzip > out.gz)` is still writing when the shell exits.
 _STRAGGLER_GRACE_S = 2.0
 _FIRST_SAMPLE_S, _LONGEST_SAMPLE_S = 0.05, 1.0
+OUT_OF_MEMORY = signal.SIGUSR1
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 
@@ -29,9 +32,9 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
 
 
-def descendants(spared: Collection[int] = ()) -> list[int]:
-    """Every process below this one, apart from the spared children and those below them."""
-    found = [os.getpid()]
+def descendants(spared: Collection[int] = (), root: int = 0) -> list[int]:
+    """Every process below this one, or below `root`, but for the spared and those below them."""
+    found = [root or os.getpid()]
     for pid in found:
         with suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):
@@ -50,9 +53,9 @@ def end_descendants(spared: Collection[int] = ()) -> None:
                 os.waitpid(pid, 0)
 
 
-def _resident_bytes() -> int:
+def resident_bytes(pids: Collection[int]) -> int:
     pages = 0
-    for pid in descendants():
+    for pid in pids:
         with suppress(OSError, IndexError), open(f"/proc/{pid}/statm", "rb") as statm:
             pages += int(statm.read().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE")
@@ -63,10 +66,14 @@ class Outcome:
 
     def __init__(self) -> None:
         self.exit_status: int | None = None
+        self.stopped_for: Literal["", "time", "memory"] = ""
         self.cpu_s = 0.0
         self.peak_memory_bytes = 0
         self._log = bytearray()
         self._omitted = 0
+
+    def note_memory(self, size: int) -> None:
+        self.peak_memory_bytes = max(self.peak_memory_bytes, size)
 
     def add_to_log(self, data: bytes) -> None:
         self._log += data
@@ -82,7 +89,8 @@ class Outcome:
 
 
 class Supervisor:
-    """Runs one command at a time. Exits if `lifeline` becomes readable while one runs."""
+    """Runs one command at a time. Exits if `lifeline` becomes readable while one runs, and
+    ends the command on `OUT_OF_MEMORY`."""
 
     def __init__(self, lifeline: int) -> None:
         adopt_orphans()
@@ -92,11 +100,14 @@ class Supervisor:
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(OUT_OF_MEMORY, lambda *_: None)
         self._poll = select.poll()
         self._poll.register(lifeline, select.POLLIN)
         self._poll.register(self._woken, select.POLLIN)
 
-    def run(self, command: list[str], env: Mapping[str, str], stdout: str | None) -> Outcome:
+    def run(
+        self, command: list[str], env: Mapping[str, str], stdout: str | None, time_limit_s: float
+    ) -> Outcome:
         """Run in the current directory. `command[0]` is a path."""
         log, log_end = os.pipe()
         self._poll.register(log, select.POLLIN)
@@ -118,7 +129,7 @@ class Supervisor:
                 setsid=True,
                 setsigdef=_RESET_SIGNALS,
             )
-            return self._follow(pid, log)
+            return self._follow(pid, log, time_limit_s)
         except BaseException:
             _end_all(pid)
             raise
@@ -127,10 +138,13 @@ class Supervisor:
             os.close(log)
             os.close(log_end)
 
-    def _follow(self, pid: int, log: int) -> Outcome:
+    def _follow(self, pid: int, log: int, time_limit_s: float) -> Outcome:
         outcome = Outcome()
         pause = _FIRST_SAMPLE_S
-        next_sample, give_up = time.monotonic() + pause, float("inf")
+        next_sample, give_up = (
+            time.monotonic() + pause,
+            time.monotonic() + (time_limit_s or math.inf),
+        )
         anyone_left = True
         while anyone_left:
             timeout = max(0.0, min(next_sample, give_up) - time.monotonic())
@@ -138,7 +152,8 @@ class Supervisor:
                 if ready == log:
                     outcome.add_to_log(os.read(log, 2**16))
                 elif ready == self._woken:
-                    os.read(self._woken, 4096)
+                    if OUT_OF_MEMORY in os.read(self._woken, 4096) and pause > _FIRST_SAMPLE_S:
+                        outcome.stopped_for, give_up = "memory", 0.0
                     anyone_left = _reap(pid, outcome)
                 else:
                     raise SystemExit
@@ -146,13 +161,18 @@ class Supervisor:
             if outcome.exit_status is not None:
                 give_up = min(give_up, now + _STRAGGLER_GRACE_S)
             if now >= give_up:
+                if outcome.exit_status is None:
+                    outcome.stopped_for = outcome.stopped_for or "time"
+                outcome.note_memory(resident_bytes(descendants()))
                 break
             if now >= next_sample:
-                outcome.peak_memory_bytes = max(outcome.peak_memory_bytes, _resident_bytes())
+                outcome.note_memory(resident_bytes(descendants()))
                 pause = min(pause * 1.5, _LONGEST_SAMPLE_S)
                 next_sample = now + pause
         if anyone_left or sys.platform != "linux":
+            before = os.times()
             _end_all(pid)
+            outcome.cpu_s += sum(os.times()[2:4]) - sum(before[2:4])
         while (log, select.POLLIN) in self._poll.poll(0):
             outcome.add_to_log(os.read(log, 2**16))
         return outcome
@@ -164,7 +184,7 @@ def _reap(main: int, outcome: Outcome) -> bool:
         while (ended := os.wait4(-1, os.WNOHANG))[0]:
             pid, status, used = ended
             outcome.cpu_s += used.ru_utime + used.ru_stime
-            outcome.peak_memory_bytes = max(outcome.peak_memory_bytes, used.ru_maxrss * _RSS_UNIT)
+            outcome.note_memory(used.ru_maxrss * _RSS_UNIT)
             if pid == main:
                 outcome.exit_status = os.waitstatus_to_exitcode(status)
     except ChildProcessError:

@@ -21,8 +21,10 @@ from hiway_py.storage.store import Store
 from hiway_py.worker.bindings import binding_for
 from hiway_py.worker.bindings.base import Call
 from hiway_py.worker.cache import NodeCache
-from hiway_py.worker.processes import Supervisor
+from hiway_py.worker.memory import kernel_kills
+from hiway_py.worker.processes import Outcome, Supervisor
 from hiway_py.worker.sandbox import Sandbox
+from hiway_py.worker.software import Software
 
 _SCRIPT_CHARACTERS = 64 * 1024
 
@@ -33,8 +35,9 @@ class Site(NamedTuple):
     scratch: str  # A folder that is the worker's to fill and delete.
     cache: str  # On the same device; shared by the run's workers on this node.
     environment: Mapping[str, str]  # For tasks.
-    private_home: bool  # Whether tasks need a HOME other than the one in the environment.
+    own_environment: Mapping[str, str]  # In which this interpreter starts.
     base_dir: str  # Where a relative path to an interpreter starts.
+    in_container: bool  # With a limit on its memory, and no HOME to write to.
 
 
 @cache
@@ -62,9 +65,11 @@ class Slot:
         self._folder = folder
         self._store = Store(welcome.store, Mounts(welcome.hdfs))
         self._cache = NodeCache(site.cache, self._store)
+        self._software = Software(f"{site.cache}-software", self._store, site.own_environment)
+        self._kernel_kills = kernel_kills()
         self._supervisor = Supervisor(worker.socket.fileno())
         self._own_folders = {"TMPDIR": f"{folder}/tmp"}
-        if site.private_home:
+        if site.in_container:
             self._own_folders["HOME"] = f"{folder}/home"
         self._environment = {**site.environment, **self._own_folders}
 
@@ -110,13 +115,13 @@ class Slot:
     ) -> None:
         language, usage = launch.function.language, report.usage
         binding = binding_for(language)
-        environment = self._environment | launch.environment | {"PWD": sandbox.path}
+        began = time.monotonic()
+        environment = self._environment_of(launch, sandbox)
         setting = self._welcome.interpreters[language]
         interpreter = find_interpreter(setting, environment.get("PATH"), self._site.base_dir)
         if interpreter is None:
             raise missing_interpreter(language, setting)
 
-        began = time.monotonic()
         usage.fetched_bytes = sandbox.stage_in()
         with open(call.script_path, "wb", buffering=0) as file:
             file.write(script.encode())
@@ -125,13 +130,15 @@ class Slot:
         usage.stage_in_s = round(staged - began, 6)
 
         command = binding.command(interpreter, call)
-        outcome = self._supervisor.run(command, environment, binding.stdout_file(call))
+        outcome = self._supervisor.run(
+            command, environment, binding.stdout_file(call), launch.time_limit_s
+        )
         exited = time.monotonic()
         usage.run_s, usage.cpu_s = round(exited - staged, 6), round(outcome.cpu_s, 6)
         usage.peak_memory_bytes = outcome.peak_memory_bytes
         report.exit_status, report.log = outcome.exit_status, outcome.log
-        if outcome.exit_status:
-            raise TaskError(_explain(outcome.exit_status))
+        if outcome.stopped_for or outcome.exit_status:
+            raise self._explain(launch, outcome, report)
 
         try:
             reply = self._store.mounts.local.read_bytes(call.reply_path)
@@ -142,6 +149,35 @@ class Slot:
         usage.stored_bytes = sandbox.stored_bytes
         usage.stage_out_s = round(time.monotonic() - exited, 6)
         report.ending = "succeeded"
+
+    def _environment_of(self, launch: Launch, sandbox: Sandbox) -> dict[str, str]:
+        cores = str(launch.cores)
+        environment = self._environment | {
+            "HIWAY_CORES": cores,
+            "HIWAY_MEMORY_MB": str(launch.memory_mb),
+            "OMP_NUM_THREADS": cores,
+            **launch.environment,
+            "PWD": sandbox.path,
+        }
+        if folders := [self._software.bin_folder(file) for file in launch.software]:
+            environment["PATH"] = os.pathsep.join([*folders, environment.get("PATH", os.defpath)])
+        return environment
+
+    def _explain(self, launch: Launch, outcome: Outcome, report: Report) -> TaskError:
+        status = outcome.exit_status or 0
+        kills, self._kernel_kills = self._kernel_kills, kernel_kills()
+        by_kernel = self._kernel_kills > kills and status in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        if outcome.stopped_for == "memory" or by_kernel:
+            report.ending = "out-of-memory"
+            return TaskError(
+                f"out of memory: {'the kernel' if by_kernel else 'its worker'} ended it at"
+                f" {outcome.peak_memory_bytes >> 20} MB, with a share of {launch.memory_mb} MB"
+            )
+        if outcome.stopped_for:
+            return TaskError(f"it ran past its time limit of {launch.time_limit_s:g} s")
+        if status > 0:
+            return TaskError(f"exit status {status}")
+        return TaskError(f"killed by signal {-status} ({signal.strsignal(-status)})")
 
     def _tidy(self, sandbox: Sandbox) -> None:
         files = self._store.mounts.local
@@ -157,12 +193,6 @@ class Slot:
         for folder in self._own_folders.values():
             if folder not in kept:
                 os.mkdir(folder)
-
-
-def _explain(exit_status: int) -> str:
-    if exit_status > 0:
-        return f"exit status {exit_status}"
-    return f"killed by signal {-exit_status} ({signal.strsignal(-exit_status)})"
 
 
 def _bounded(script: str) -> str:

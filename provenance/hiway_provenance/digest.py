@@ -1,7 +1,9 @@
 """What questions about many runs need to know of one. It can always be rebuilt from the journal."""
 
 from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -23,6 +25,7 @@ class Spent(Struct, array_like=True):
     cores_used: float = 0.0
     memory_mb_asked: float = 0.0
     memory_mb_used: float = 0.0
+    run_s: float = 0.0
 
     def add(self, other: "Spent") -> None:
         self.attempts += other.attempts
@@ -30,6 +33,7 @@ class Spent(Struct, array_like=True):
         self.cores_used += other.cores_used
         self.memory_mb_asked += other.memory_mb_asked
         self.memory_mb_used += other.memory_mb_used
+        self.run_s += other.run_s
 
 
 class Brief(Struct):
@@ -52,6 +56,14 @@ class Digest(Struct):
     brief: Brief
     hashes: bytes  # The start of each task's key, and of the hash of each file.
     samples: list[Sample]  # The latest of each type, oldest first.
+    outgrown: dict[str, int]  # By key, the peak of each task that was killed for memory at first.
+
+
+class Experience(NamedTuple):
+    """What earlier runs have shown about some types of task."""
+
+    samples: Sequence[Sample] = ()  # Oldest first.
+    outgrown: Mapping[str, int] = {}
 
 
 class Digester:
@@ -59,7 +71,8 @@ class Digester:
         self.tally = Tally()
         self._out = ""
         self._hashes = bytearray()
-        self._tasks: dict[int, tuple[str, int]] = {}
+        self._tasks: dict[int, tuple[str, int, str]] = {}
+        self._outgrown: dict[str, int] = {}
         self._running: dict[int, records.AttemptStarted] = {}
         self._memory_per_core: dict[int, float] = {}
         self._by_type: defaultdict[str, Spent] = defaultdict(Spent)
@@ -72,7 +85,7 @@ class Digester:
         self.tally.add(record)
         match record:
             case records.TaskReady():
-                self._tasks[record.task] = record.name, total_size(record.arguments)
+                self._tasks[record.task] = record.name, total_size(record.arguments), record.key
                 self._note(record.key)
             case records.AttemptStarted():
                 self._running[record.attempt] = record
@@ -97,16 +110,25 @@ class Digester:
         )
         timed = [each for samples in self._samples.values() for each in samples]
         samples = [sample for _, sample in sorted(timed, key=lambda each: each[0])]
-        return Digest(VERSION, brief, bytes(self._hashes), samples)
+        return Digest(VERSION, brief, bytes(self._hashes), samples, self._outgrown)
 
     def _end_attempt(self, ended: records.AttemptEnded) -> None:
         started, usage = self._running.pop(ended.attempt), ended.report.usage
-        name, input_bytes = self._tasks.pop(ended.task) if ended.final else self._tasks[ended.task]
+        name, input_bytes, key = self._tasks[ended.task]
+        if ended.final:
+            del self._tasks[ended.task]
+        if ended.report.ending == "out-of-memory" or key in self._outgrown:
+            self._outgrown[key] = max(self._outgrown.get(key, 0), usage.peak_memory_bytes)
         held_s = max(ended.time - started.time, usage.run_s)
         memory_mb = started.memory_mb or started.cores * self._memory_per_core[started.worker]
         used_mb = usage.peak_memory_bytes / 2**20
         spent = Spent(
-            1, started.cores * held_s, usage.cpu_s, memory_mb * held_s, used_mb * usage.run_s
+            1,
+            started.cores * held_s,
+            usage.cpu_s,
+            memory_mb * held_s,
+            used_mb * usage.run_s,
+            usage.run_s,
         )
         self._by_type[name].add(spent)
         self._by_node[started.node].add(spent)

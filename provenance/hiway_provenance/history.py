@@ -19,8 +19,13 @@ class TaskHistory(Struct):
     function: Function
     attempts: list[Attempt] = []
     reused: records.TaskReused | None = None
+    votes: records.Votes | None = None
     not_reused: str = ""  # Why not, if the run was resumed.
     outputs: dict[str, Value] | None = None  # None unless it succeeded or was reused.
+
+    @property
+    def agreeing_votes(self) -> int:
+        return sum(v.outputs == self.votes.agreed for v in self.votes.votes) if self.votes else 1
 
     def input_files(self) -> Iterator[File]:
         return files_in(self.ready.arguments.values())
@@ -68,8 +73,10 @@ class History:
                 self._running[record.attempt] = attempt
             case records.AttemptEnded():
                 self._running.pop(record.attempt).ended = record
-                if record.report.ending == "succeeded":
+                if record.report.ending == "succeeded" and record.final:
                     self.tasks[record.task].outputs = record.report.outputs
+            case records.Votes():
+                self.tasks[record.task].votes = record
             case records.TaskReused():
                 task = self.tasks[record.task]
                 task.reused, task.outputs = record, record.outputs

@@ -13,7 +13,9 @@ from hiway_provenance.values import File, Function, Value
 Outcome = Literal["succeeded", "failed", "interrupted"]
 
 # Only `failed` uses up one of the task's retries.
-Ending = Literal["succeeded", "failed", "lost", "cancelled", "input-changed"]
+Ending = Literal[
+    "succeeded", "failed", "lost", "cancelled", "input-changed", "out-of-memory", "expired"
+]
 
 
 class Source(Struct, frozen=True):
@@ -183,6 +185,9 @@ class WorkerRequested(Record):
     memory_mb: int
     node: str | None = None
     pinned: bool = False  # Whether no other node will do.
+    label: str = ""
+    resources: dict[str, int] = {}
+    urgent: bool = False  # Workers are being given back to make room for it.
 
 
 class WorkerGranted(Record):
@@ -200,8 +205,13 @@ class WorkerEnded(Record):
     reason: str
 
 
+class NodeAvoided(Record):
+    node: str
+    reason: str
+
+
 class Waiting(Record):
-    reason: str  # Empty when the wait is over.
+    reasons: dict[str, str]  # For the oldest ready task of each function that has any.
 
 
 class AttemptStarted(Record):
@@ -218,6 +228,20 @@ class AttemptEnded(Record):
     task: int
     report: Report
     final: bool = True  # False if the task goes on, in this or another attempt.
+
+
+class Vote(Struct):
+    attempt: int
+    node: str
+    outputs: str  # A digest of them.
+
+
+class Votes(Record):
+    """The end of a task's verification."""
+
+    task: int
+    votes: list[Vote]
+    agreed: str | None  # The outputs that won, if any did.
 
 
 class TaskAbandoned(Record):
@@ -275,9 +299,11 @@ AnyRecord = (
     | WorkerRequested
     | WorkerGranted
     | WorkerEnded
+    | NodeAvoided
     | Waiting
     | AttemptStarted
     | AttemptEnded
+    | Votes
     | TaskAbandoned
     | QueryAnswered
     | QueryFailed

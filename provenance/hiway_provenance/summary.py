@@ -30,7 +30,8 @@ class Summary(Struct):
     status: Outcome | Literal["running"] = "running"
     started: float = 0.0
     updated: float = 0.0
-    waiting: str = ""
+    waiting: dict[str, str] = {}  # Why, by function; under "" for the run as a whole.
+    avoided: dict[str, str] = {}  # Why, by node.
     error: str = ""
     workers: dict[int, str] = {}  # The node of each.
     types: dict[str, Counts] = {}
@@ -103,13 +104,15 @@ class Tally:
             case records.WorkerEnded():
                 summary.workers.pop(record.worker, None)
             case records.Waiting():
-                summary.waiting = record.reason
+                summary.waiting = record.reasons
+            case records.NodeAvoided():
+                summary.avoided[record.node] = record.reason
             case records.QueryAnswered():
                 summary.answers.append(record)
             case records.QueryFailed():
                 summary.failures.append(record)
             case records.RunEnded() if summary.status == "running":
-                summary.status, summary.error, summary.waiting = record.outcome, record.error, ""
+                summary.status, summary.error, summary.waiting = record.outcome, record.error, {}
                 summary.workers.clear()
                 for counts in summary.types.values():
                     counts.waiting = counts.running = 0

@@ -74,6 +74,11 @@ def items_of(value: Value) -> list[Scalar]:
     return value if isinstance(value, list) else [value]
 
 
+def essence(value: Scalar) -> object:
+    """What must be equal for two attempts to have given the same."""
+    return (value.name, value.hash, value.executable) if isinstance(value, File) else value
+
+
 def files_in(values: Iterable[Value]) -> Iterator[File]:
     for value in values:
         for item in items_of(value):

@@ -54,7 +54,10 @@ class Scheduler(ABC):
 
     @abstractmethod
     def ended(self, task: Task) -> None:
-        """The task is over, whether it ran or not, and must not be placed any more."""
+        """The task is over, whether it ran or not, and must not be placed any more.
+
+        A ready task that turns out to need more memory is ended, and then unfolded again.
+        """
 
     def nodes_changed(self) -> None:
         """`Run.nodes` is different now."""

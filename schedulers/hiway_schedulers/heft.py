@@ -77,7 +77,7 @@ class Heft(StaticScheduler):
         """New tasks come after those planned before, and a node that has done these is free."""
         now, old = self.run.now, self._lanes
         self._nodes, self._lanes = {node.name: node for node in nodes}, {}
-        for name, cores, _ in nodes:
+        for name, cores, *_ in nodes:
             ends = [lane.end for lane in old.get(name, ()) if self._open_on[name]]
             speed = self.run.forecast.speed(name)
             ends = ends or [now] * min(cores, self.run.slots)
@@ -118,7 +118,7 @@ class Heft(StaticScheduler):
 
     def _earliest_finish(self, task: Task, work: float, lanes: list[Lane]) -> _Booking | None:
         anywhere, sooner = self._arrivals(task)
-        if task.cores > 1 or task.memory_mb:
+        if task.cores > 1 or task.memory_mb or task.is_choosy:
             options = (
                 self._on_node(task, work, node, sooner.get(node.name, anywhere))
                 for node in self._nodes.values()

@@ -28,7 +28,7 @@ class Hold:
     def others(self, with_room: Collection[Worker]) -> Collection[Worker]:
         """The workers on which other tasks may start."""
         oldest = self._queue.oldest() if self._queue.is_mixed and not self._held else None
-        if oldest and not any(worker.fits(oldest) for worker in with_room):
+        if oldest and not oldest.lacks_counters() and not any(w.fits(oldest) for w in with_room):
             large_enough = [worker for worker in self._run.workers.values() if worker.holds(oldest)]
             if large_enough:
                 self._held = Placement(oldest, max(large_enough, key=_room))

@@ -8,12 +8,12 @@ from itertools import count
 from hiway_schedulers.contract import Demand
 from hiway_schedulers.views import Task, Worker
 
-_Shape = tuple[int, int]
+_Shape = tuple[object, ...]
 _Entry = tuple[float, int, Task]
 
 
 class ReadyQueue:
-    """Lowest priority first, then oldest first. Tasks are kept apart by size, so finding the
+    """Lowest priority first, then oldest first. Tasks are kept apart by shape, so finding the
     first that fits a worker does not mean passing all those that do not."""
 
     def __init__(self) -> None:
@@ -30,7 +30,7 @@ class ReadyQueue:
         return (task for _, _, task in self._entries.values())
 
     def add(self, task: Task, priority: float = 0.0) -> None:
-        shape = (task.cores, task.memory_mb)
+        shape = task.shape
         entry = self._entries[task.id] = (priority, next(self._arrivals), task)
         heapq.heappush(self._heaps.setdefault(shape, []), entry)
         self._counts[shape] += 1
@@ -38,7 +38,7 @@ class ReadyQueue:
     def discard(self, task: Task) -> None:
         if self._entries.pop(task.id, None) is None:
             return
-        shape = (task.cores, task.memory_mb)
+        shape = task.shape
         self._counts[shape] -= 1
         if not self._counts[shape]:
             del self._counts[shape], self._heaps[shape]
@@ -57,7 +57,7 @@ class ReadyQueue:
 
     @property
     def is_mixed(self) -> bool:
-        """Whether its tasks differ in size."""
+        """Whether its tasks differ in shape."""
         return len(self._heaps) > 1
 
     def demand(self, node: str | None = None, *, pinned: bool = False) -> list[Demand]:

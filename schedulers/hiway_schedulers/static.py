@@ -24,6 +24,7 @@ class StaticScheduler(Scheduler):
 
     def __init__(self, run: Run, options: Any) -> None:
         super().__init__(run, options)
+        self._nodes: dict[str, Node] = {}
         self._open: dict[int, Task] = {}
         self._unplanned: dict[int, Task] = {}
         self._ready_unplanned: set[int] = set()
@@ -45,7 +46,12 @@ class StaticScheduler(Scheduler):
         self._open[task.id] = self._unplanned[task.id] = task
 
     def ready(self, task: Task) -> None:
-        if step := self._steps.get(task.id):
+        step = self._steps.get(task.id)
+        # Since it was planned, it may have grown, or have had its turn on that node.
+        if step and not self._nodes[step.node].holds(task):
+            del self._steps[task.id]
+            self._unplanned[task.id], step = task, None
+        if step:
             self._queues[step.node].add(task, step.position)
         else:
             self._ready_unplanned.add(task.id)
@@ -58,10 +64,10 @@ class StaticScheduler(Scheduler):
             self._queues[step.node].discard(task)
 
     def nodes_changed(self) -> None:
-        usable = {node.name for node in self.run.nodes}
+        usable = self._nodes = {node.name: node for node in self.run.nodes}
         self._steps = {task: step for task, step in self._steps.items() if step.node in usable}
         self._unplanned = {i: task for i, task in self._open.items() if i not in self._steps}
-        for node in self._queues.keys() - usable:
+        for node in self._queues.keys() - usable.keys():
             self._ready_unplanned.update(task.id for task in self._queues.pop(node))
 
     def place(self, workers: Collection[Worker]) -> Iterator[Placement]:

@@ -27,15 +27,32 @@ class Task(Struct, eq=False, kw_only=True):
     large_inputs: Sequence[File] = ()  # Those that a node must fetch, unless it has them.
     attempts: "list[Attempt]" = []  # Those that are running.
     node: str = ""  # Where it succeeded.
+    is_choosy: bool = False  # Whether more than cores and memory decide where it may run.
+    shape: tuple[object, ...] = ()  # Ready tasks of one shape fit the same workers.
+
+    def lacks_counters(self) -> bool:
+        """Whether it waits for a licence or the like, which no room on a worker would change."""
+        return False
+
+    def allows(self, node: "Node") -> bool:
+        """Whether the node meets the conditions of a choosy task."""
+        return True
 
 
 class Node(NamedTuple):
     name: str
     cores: int
     memory_mb: int
+    labels: tuple[str, ...] = ()
+    reserved: bool = False  # Only for tasks that ask for its label.
+    resources: Mapping[str, int] = {}
 
     def holds(self, task: Task) -> bool:
-        return task.cores <= self.cores and task.memory_mb <= self.memory_mb
+        large_enough = task.cores <= self.cores and task.memory_mb <= self.memory_mb
+        return large_enough and (not task.is_choosy or task.allows(self))
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 class Run:

@@ -29,7 +29,7 @@ def open_store(settings: Settings, submission: Submission | None = None) -> Stor
     if is_hdfs(settings.store):
         raise HiwayError("`store` must be a local folder", hint="the store in HDFS is `yarn.store`")
     mounts = Mounts()
-    if submission and any(map(is_hdfs, submission.input_locations())):
+    if submission and submission.needs_hdfs():
         from hiway_py.backends.yarn.site import find_site
 
         mounts.access = find_site().hdfs_access()

@@ -1,5 +1,6 @@
 """The master on this machine: in a thread of the client, or detached as a program of its own."""
 
+import glob
 import os
 import shutil
 import signal
@@ -13,7 +14,7 @@ import msgspec
 
 from hiway_provenance import records
 from hiway_py import languages
-from hiway_py.config import Settings, from_data
+from hiway_py.config import GPU, Settings, from_data
 from hiway_py.master import events
 from hiway_py.master.driver import Driver
 from hiway_py.storage.local import LocalFileSystem
@@ -27,12 +28,16 @@ from hiway_schedulers import Node
 class LocalProvider:
     """One worker takes the whole machine."""
 
-    def __init__(self, address: str, slots: int | None, scratch: str) -> None:
+    def __init__(self, address: str, settings: Settings, scratch: str) -> None:
         self._address = address
         self._scratch = scratch
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
         memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-        self._node = Node(socket.gethostname(), slots or cores, memory_mb)
+        # Labels pick partitions of a cluster, and this machine stands in for them all.
+        labels = tuple({table.node_label for table in settings.tasks.values() if table.node_label})
+        resources = {GPU: len(glob.glob("/dev/nvidia[0-9]*"))} | settings.local.resources
+        name, cores = socket.gethostname(), settings.slots or cores
+        self._node = Node(name, cores, memory_mb, labels, resources=resources)
         self._watchers: list[threading.Thread] = []
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
 
@@ -54,7 +59,11 @@ class LocalProvider:
         except OSError as error:
             self._post(events.Halt("failed", f"cannot start a worker: {error}"))
             return
-        self._post(records.WorkerGranted(worker, f"process {process.pid}", *node))
+        self._post(
+            records.WorkerGranted(
+                worker, f"process {process.pid}", node.name, node.cores, node.memory_mb
+            )
+        )
         self._watchers.append(threading.Thread(target=self._watch, args=[worker], daemon=True))
         self._watchers[-1].start()
 
@@ -62,6 +71,12 @@ class LocalProvider:
         if process := self._processes.get(worker):
             process.terminate()
             process.send_signal(signal.SIGCONT)  # In case it was lost by being stopped.
+
+    def inquire(self, worker: int) -> None:
+        pass  # Its end is being waited for already.
+
+    def avoid(self, node: str) -> None:
+        pass  # The last node is never avoided.
 
     def wait(self) -> None:
         for watcher in self._watchers:
@@ -85,7 +100,7 @@ def serve(
     settings = from_data(started.settings, Settings)
     scratch = os.path.abspath(os.path.expanduser(settings.scratch)) if settings.scratch else ""
     scratch = scratch or f"{folder.store.root}/scratch"
-    provider = LocalProvider(address, settings.slots, f"{scratch}/{folder.run}")
+    provider = LocalProvider(address, settings, f"{scratch}/{folder.run}")
     try:
         Driver(folder, opening, workflow, provider).serve(listener, address, None)
         provider.wait()

@@ -8,5 +8,5 @@ from hiway_py.worker.slot import Site
 
 if __name__ == "__main__":
     address, worker_id, scratch = sys.argv[1:]
-    site = Site(scratch, f"{scratch}/cache", dict(os.environ), False, os.getcwd())
+    site = Site(scratch, f"{scratch}/cache", dict(os.environ), dict(os.environ), os.getcwd(), False)
     work(address, None, int(worker_id), site)

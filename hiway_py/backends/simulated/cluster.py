@@ -1,13 +1,16 @@
 """A cluster file: the machines of a simulation."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple, Self
 
 from msgspec import Meta
 
-from hiway_py.config import Megabytes, Seconds, Section
+from hiway_py.config import Amount, Megabytes, Seconds, Section
 from hiway_py.config_files import read_toml, validate
+from hiway_py.master.events import Capacity
+from hiway_schedulers import Node
 
 _AMPLE_MB = 2**30
 Share = Annotated[float, Meta(ge=0, lt=1)]
@@ -29,7 +32,9 @@ class NodeGroup(Section):
     cores: Annotated[int, Meta(ge=1, le=1024)] = 1
     speed: Annotated[float, Meta(ge=1e-6, le=1e6)] = 1.0
     memory: Megabytes | None = None
-    labels: list[str] = []
+    disk: Megabytes | None = None
+    labels: tuple[str, ...] = ()
+    resources: dict[str, Amount] = {}
 
 
 class Machine(NamedTuple):
@@ -37,13 +42,19 @@ class Machine(NamedTuple):
     cores: int
     memory_mb: int
     speed: float
-    labels: list[str]
+    disk_mb: int
+    labels: tuple[str, ...]
+    resources: dict[str, int]
+
+    def as_node(self) -> Node:
+        return Node(self.name, self.cores, self.memory_mb, self.labels, resources=self.resources)
 
 
 class ClusterFile(Section):
     """What is left out is ideal."""
 
     nodes: Annotated[list[NodeGroup], Meta(min_length=1)]
+    max_container: Megabytes | None = None  # If set, workers are containers, as on YARN.
     bandwidth: Bandwidth | None = None
     startup: Seconds = Seconds(0)  # From the request for a worker until it takes tasks.
     noise: Annotated[float, Meta(ge=0, le=3)] = 0.0  # The deviation of log(runtime).
@@ -54,8 +65,18 @@ class ClusterFile(Section):
     def machines(self) -> Iterator[Machine]:
         groups = (group for group in self.nodes for _ in range(group.count))
         for number, group in enumerate(groups, 1):
-            memory_mb = int(group.memory or _AMPLE_MB)
-            yield Machine(f"node-{number}", group.cores, memory_mb, group.speed, group.labels)
+            memory_mb, disk_mb = int(group.memory or _AMPLE_MB), int(group.disk or _AMPLE_MB)
+            size = group.cores, memory_mb, group.speed, disk_mb
+            yield Machine(f"node-{number}", *size, group.labels, group.resources)
+
+    def capacity(self, machines: Sequence[Machine]) -> Capacity:
+        nodes = [machine.as_node() for machine in machines]
+        most: Counter[str] = Counter()
+        for node in nodes:
+            most |= Counter(node.resources)
+        memory_mb = min(max(node.memory_mb for node in nodes), int(self.max_container or _AMPLE_MB))
+        largest = Node("the cluster file", max(n.cores for n in nodes), memory_mb, resources=most)
+        return Capacity(largest, nodes, whole_nodes=self.max_container is None)
 
 
 def read_cluster(path: str) -> ClusterFile:

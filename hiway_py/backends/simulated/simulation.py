@@ -9,10 +9,12 @@ from collections.abc import Callable
 from itertools import count
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hiway_provenance import records
 from hiway_provenance.records import Report, Usage
 from hiway_py.backends.simulated.cluster import ClusterFile
+from hiway_py.backends.simulated.containers import Containers
 from hiway_py.backends.simulated.knowledge import (
     ExactForecast,
     Knowledge,
@@ -25,7 +27,9 @@ from hiway_py.config import Settings
 from hiway_py.master import events
 from hiway_py.master.learning import Learner
 from hiway_py.master.state import STALL_S, Master
-from hiway_schedulers import Node, Scheduler
+from hiway_schedulers import Scheduler
+
+_TICK_S = 1.0
 
 
 class Simulated(Struct):
@@ -33,7 +37,7 @@ class Simulated(Struct):
     makespan_s: float
     planning_s: float  # Real time in the scheduler.
     bound_s: float
-    extra_work: float  # Spent on attempts that did not succeed, as a share of that which did.
+    extra_work: float  # Spent on attempts that did not give a result, as a share of the rest.
     moved_bytes: int
     error: str = ""
 
@@ -77,6 +81,7 @@ class Simulation:
             forecast = ExactForecast(self._transfers, trace, machines, self._bytes_per_s)
         elif knowledge == "types":
             forecast.assume_types(trace, machines)
+        settings = replace(settings, on="yarn" if cluster.max_container else "local")
         self.master = Master(TraceWorkflow(trace), settings, strategy, Learner(forecast))
         self.master.scheduler.stopwatch = time.perf_counter
 
@@ -88,10 +93,12 @@ class Simulation:
         self._useful = self._wasted = 0.0
         self._moved_bytes = 0
         self._error = ""
-        nodes = [Node(each.name, each.cores, each.memory_mb) for each in machines]
-        cores, memory_mb = max(n.cores for n in nodes), max(n.memory_mb for n in nodes)
-        largest = Node("the cluster file", cores, memory_mb)
-        self.post(0.0, events.Capacity(largest, nodes, whole_nodes=True))
+        self._containers = Containers(machines)
+        self._needs_grants = False
+        self.post(0.0, cluster.capacity(machines))
+        # As on a real backend, time-outs are noticed on a tick.
+        has_time_outs = cluster.max_container or settings.lifetime or settings.workers.max_lifetime
+        self._next_tick = _TICK_S if has_time_outs else math.inf
 
     def post(self, when: float, event: events.Event) -> None:
         heapq.heappush(self._agenda, (when, next(self._sequence), event))
@@ -116,6 +123,7 @@ class Simulation:
         agenda = self._agenda
         happened: list[events.Event] = []
         upcoming = agenda[0][0] if agenda else self.now + STALL_S + 1
+        upcoming = min(upcoming, self._next_tick)
         self.now = min(upcoming, max(self.master.run.alarm, math.nextafter(self.now, math.inf)))
         while agenda and agenda[0][0] <= self.now:
             event = heapq.heappop(agenda)[2]
@@ -124,11 +132,21 @@ class Simulation:
             elif running := self._running.get(event.attempt):
                 self._deliver(running)
                 happened.append(event)
+        if self.now >= self._next_tick:
+            self._next_tick += _TICK_S
+            happened.append(events.Tick())
         for command in self.master.handle(happened or [events.Tick()], self.now):
             if isinstance(command, records.Record):
                 command.time = self.now
                 self._on_record(command)
                 self._carry_out(command)
+        for grant in self._containers.grants() if self._needs_grants else ():
+            disk_mb = self._machines[grant.node].disk_mb
+            self.post(self.now, grant)
+            self.post(
+                self.now + self._cluster.startup, events.WorkerJoined(grant.worker, disk_mb=disk_mb)
+            )
+        self._needs_grants = False
 
     def _carry_out(self, record: records.Record) -> None:
         match record:
@@ -137,14 +155,19 @@ class Simulation:
             case records.AttemptEnded():
                 running = self._running.pop(record.attempt)
                 work = max(self.now - running.began, 0.0) * self._machines[running.node].speed
-                if record.report.ending == "succeeded":
+                if record.report.ending == "succeeded" and record.final:
                     self._useful += work
                     self._transfers.pop(record.task, None)
                 else:
                     self._wasted += work
-            case records.WorkerRequested(worker, cores, memory_mb, str(node)):
-                self.post(self.now, records.WorkerGranted(worker, "", node, cores, memory_mb))
-                self.post(self.now + self._cluster.startup, events.WorkerJoined(worker))
+            case records.WorkerRequested():
+                self._containers.request(record)
+                self._needs_grants = True
+            case records.WorkerEnded():
+                self._containers.release(record.worker)
+                self._needs_grants = True
+            case records.NodeAvoided():
+                self._containers.avoided.add(record.node)
             case records.QueryFailed():
                 self._error = self._error or record.failure.message
             case records.RunEnded():

@@ -8,7 +8,6 @@ from hiway_py.backends.yarn.containers import ContainerProvider
 from hiway_py.backends.yarn.job import KEY_FILE, Job, staging_folder
 from hiway_py.backends.yarn.jvm import Jvm
 from hiway_py.master.driver import Driver
-from hiway_py.master.plugins import load_scheduler
 from hiway_py.storage.mounts import Mounts
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.storage.store import Store
@@ -21,8 +20,6 @@ def serve(jvm: Jvm, job: Job) -> None:
     provider = ContainerProvider(jvm, job, address)
     folder = RunFolder(Store(job.store, Mounts(job.hdfs)), job.run)
     started = folder.started()
-    if load_scheduler(started.scheduler).needs_nodes:
-        provider.list_nodes(started.settings["yarn"]["node_label"])
     driver = Driver(folder, folder.opening(), languages.restore(started.workflow), provider)
     summary = driver.serve(listener, address, tls.context(KEY_FILE, server=True))
     provider.unregister(summary)

@@ -1,5 +1,6 @@
 """Workers in YARN containers: AMRMClient and NMClient, on threads of their own."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -10,18 +11,21 @@ from hiway_provenance.summary import Summary
 from hiway_py.backends.yarn.gateway import Gateway, Java, YarnError, java_errors
 from hiway_py.backends.yarn.job import Job, essence
 from hiway_py.backends.yarn.jvm import Jvm
+from hiway_py.backends.yarn.survey import ClusterSurvey
 from hiway_py.background import Background
 from hiway_py.errors import HiwayError
 from hiway_py.master import events
-from hiway_schedulers import Node
 
 _QUICKEST_BEAT_S, _SLOWEST_BEAT_S = 0.01, 1.0
 _LIST_NODES_EVERY_S = 60.0
 _FINAL_STATUS = {"succeeded": "SUCCEEDED", "interrupted": "KILLED"}
 _OVERRIDES = {"yarn.client.nodemanager-connect.max-wait-ms": 30_000}
 
-# A request, a worker to release, or the end of the run.
-_Order = WorkerRequested | int | Summary
+_MEMORY_KILLS = (-103, -104)
+_INQUIRY_S = 4.0
+
+# Something to do before the next beat, or the end of the run.
+_Order = Callable[[], object] | Summary
 
 
 class ContainerProvider:
@@ -36,26 +40,28 @@ class ContainerProvider:
         self._asks: dict[int, tuple[WorkerRequested, Java]] = {}
         self._containers: dict[int, Java] = {}
         self._workers: dict[str, int] = {}  # By container.
-        self._node_label: str | None = None
-        self._nodes_listed = -_LIST_NODES_EVERY_S
+        self._inquiring_until = self._nodes_listed = 0.0
         self._launcher = Background(8)
         self._started = threading.Event()
         self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
         self._thread.start()
-
-    def list_nodes(self, label: str) -> None:
-        """Have `Capacity` name the nodes of this partition."""
-        self._node_label = label
 
     def start(self, post: Callable[[events.Event], None]) -> None:
         self._post = post
         self._started.set()
 
     def request(self, request: WorkerRequested) -> None:
-        self._orders.put(request)
+        self._orders.put(lambda: self._ask(request))
 
     def release(self, worker: int) -> None:
-        self._orders.put(worker)
+        self._orders.put(lambda: self._release(worker))
+
+    def inquire(self, worker: int) -> None:
+        self._inquiring_until = time.monotonic() + _INQUIRY_S
+        self._orders.put(lambda: None)
+
+    def avoid(self, node: str) -> None:
+        self._orders.put(lambda: self._manager.updateBlacklist([node], []))
 
     def unregister(self, summary: Summary) -> None:
         self._orders.put(summary)
@@ -81,66 +87,51 @@ class ContainerProvider:
         gateway = self._gateway = Gateway(self._jvm, _OVERRIDES)
         self._node_client = self._launcher.submit(self._start_node_client)
         self._manager = gateway.started("AMRMClient")
+        survey = self._launcher.submit(gateway.started, "YarnClient")
         host, _, port = self._address.rpartition(":")
         reply = self._manager.registerApplicationMaster(host, int(port), "")
-        largest = reply.getMaximumResourceCapability()
-        queue = f"the queue `{reply.getQueue()}`"
-        self._largest = Node(queue, largest.getVirtualCores(), largest.getMemorySize())
-        self._queue = reply.getQueue()
+        self._survey = ClusterSurvey(gateway, survey.result(), reply, host)
 
     def _start_node_client(self) -> tuple[Java, Java]:
         return self._gateway.started("NMClient"), self._gateway.local_resources(self._job)
 
     def _announce_capacity(self) -> None:
-        nodes = self._nodes() if self._node_label is not None else []
-        self._post(events.Capacity(self._largest, nodes))
+        self._post(self._survey.capacity())
         self._nodes_listed = time.monotonic()
-
-    def _nodes(self) -> list[Node]:
-        client = self._gateway.started("YarnClient")
-        label = self._node_label or client.getQueueInfo(self._queue).getDefaultNodeLabelExpression()
-        state = self._gateway.record("NodeState")
-        states = self._gateway.array_of_one(state, state.RUNNING)
-        nodes = {}
-        for report in client.getNodeReports(states):
-            if set(report.getNodeLabels() or ()) - {""} == ({label} if label else set()):
-                host, size = report.getNodeId().getHost(), report.getCapability()
-                nodes[host] = Node(host, size.getVirtualCores(), size.getMemorySize())
-        client.stop()
-        if not nodes:
-            raise HiwayError(f"no running node has the label `{label}`")
-        return sorted(nodes.values())
 
     def _beat_until_the_end(self) -> Summary:
         pause = _QUICKEST_BEAT_S
         while True:
             try:
-                order = self._orders.get(timeout=pause if self._asks else _SLOWEST_BEAT_S)
+                eager = self._asks or time.monotonic() < self._inquiring_until
+                order = self._orders.get(timeout=pause if eager else _SLOWEST_BEAT_S)
                 pause = _QUICKEST_BEAT_S
                 while not isinstance(order, Summary):
-                    if isinstance(order, WorkerRequested):
-                        self._ask(order)
-                    else:
-                        self._release(order)
+                    order()
                     order = self._orders.get_nowait()
                 return order
             except Empty:
                 pause = min(pause * 1.2, _SLOWEST_BEAT_S)
             self._allocate()
-            if self._node_label is not None and (
-                time.monotonic() - self._nodes_listed > _LIST_NODES_EVERY_S
-            ):
+            if time.monotonic() - self._nodes_listed > _LIST_NODES_EVERY_S:
                 self._announce_capacity()
 
     def _ask(self, request: WorkerRequested) -> None:
         gateway = self._gateway
+        size = gateway.record("Resource").newInstance(request.memory_mb, request.cores)
+        for name, amount in request.resources.items():
+            size.setResourceValue(name, amount)
+        # Small ones first, since a request that does not fit holds up those behind it.
+        priority = 0 if request.urgent else 1 + request.memory_mb // 1024
         ask = (
             gateway.yarn("client.api.AMRMClient$ContainerRequest")
             .newBuilder()
-            .capability(gateway.record("Resource").newInstance(request.memory_mb, request.cores))
-            .priority(gateway.record("Priority").newInstance(1))
+            .capability(size)
+            .priority(gateway.record("Priority").newInstance(priority))
             .allocationRequestId(request.worker)
         )
+        if request.label:
+            ask = ask.nodeLabelsExpression(request.label)
         if request.node:
             nodes = gateway.array_of_one(gateway.java_class("java.lang.String"), request.node)
             ask = ask.nodes(nodes).relaxLocality(not request.pinned)
@@ -160,8 +151,11 @@ class ContainerProvider:
         for status in reply.getCompletedContainersStatuses():
             worker = self._workers.pop(status.getContainerId().toString(), None)
             if worker is not None and self._containers.pop(worker, None) is not None:
-                reason = essence(status.getDiagnostics() or "")
-                self._post(events.WorkerLost(worker, reason or f"exit {status.getExitStatus()}"))
+                reason, code = essence(status.getDiagnostics() or ""), status.getExitStatus()
+                if out_of_memory := code in _MEMORY_KILLS:
+                    usage = re.search(r"Current usage: [^;]*", reason)
+                    reason = f"YARN killed its container. {usage[0] if usage else ''}"
+                self._post(events.WorkerLost(worker, reason or f"exit {code}", out_of_memory))
 
     def _granted(self, container: Java) -> None:
         worker, identity = container.getAllocationRequestId(), container.getId()

@@ -8,7 +8,7 @@ from hiway_py.backends.yarn.job import KEY_FILE, Job
 from hiway_py.errors import HiwayError, describe
 
 
-def master(home: str, job: str) -> None:
+def master(home: str, _: dict[str, str], job: str) -> None:
     from hiway_py.backends.yarn.jvm import Jvm
 
     try:
@@ -20,7 +20,7 @@ def master(home: str, job: str) -> None:
         sys.exit("".join(f"hiway: {line}\n" for line in describe(error).splitlines()))
 
 
-def worker(_: str, address: str, worker_id: str) -> None:
+def worker(_: str, own_environment: dict[str, str], address: str, worker_id: str) -> None:
     from hiway_py.worker.main import work
     from hiway_py.worker.slot import Site
 
@@ -29,7 +29,9 @@ def worker(_: str, address: str, worker_id: str) -> None:
     disks = sorted(os.environ["LOCAL_DIRS"].split(","))
     ours = f"{disks[zlib.crc32(address.encode()) % len(disks)]}/hiway"
     os.makedirs(ours, 0o700, exist_ok=True)
-    site = Site(f"{ours}/{worker_id}", f"{ours}/cache", dict(os.environ), True, os.getcwd())
+    site = Site(
+        f"{ours}/{worker_id}", f"{ours}/cache", dict(os.environ), own_environment, os.getcwd(), True
+    )
     try:
         work(address, os.path.abspath(KEY_FILE), int(worker_id), site)
     except OSError as error:

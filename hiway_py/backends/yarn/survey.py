@@ -1,0 +1,56 @@
+"""What the application master learns of the cluster, as plain values."""
+
+import os
+
+from hiway_py.backends.yarn.gateway import Gateway, Java
+from hiway_py.errors import HiwayError
+from hiway_py.master.events import Capacity
+from hiway_schedulers import Node
+
+_BUILT_IN = ("memory-mb", "vcores")
+
+
+class ClusterSurvey:
+    def __init__(self, gateway: Gateway, client: Java, registration: Java, own_host: str) -> None:
+        self._gateway, self._client, self._own_host = gateway, client, own_host
+        queue = registration.getQueue()
+        largest = registration.getMaximumResourceCapability()
+        self._other_types = [
+            name for each in largest.getResources() if (name := each.getName()) not in _BUILT_IN
+        ]
+        self._largest = self._node(f"the queue `{queue}`", largest)
+        container = gateway.record("ContainerId").fromString(os.environ["CONTAINER_ID"])
+        report = client.getApplicationReport(container.getApplicationAttemptId().getApplicationId())
+        self._own_mb = report.getApplicationResourceUsageReport().getUsedResources().getMemorySize()
+        lifetime = report.getApplicationTimeouts().get(
+            gateway.record("ApplicationTimeoutType").LIFETIME
+        )
+        limited = lifetime is not None and lifetime.getRemainingTime() >= 0
+        self._remaining_s = max(lifetime.getRemainingTime(), 1) if limited else None
+        info = client.getQueueInfo(queue)
+        self._accessible = set(info.getAccessibleNodeLabels() or ())
+        named = (report.getAppNodeLabelExpression(), info.getDefaultNodeLabelExpression())
+        # YARN spells "no label" in angle brackets.
+        self._partition = next((label for label in named if label and label[0] != "<"), "")
+
+    def capacity(self) -> Capacity:
+        state, nodes = self._gateway.record("NodeState"), {}
+        for report in self._client.getNodeReports(self._gateway.array_of_one(state, state.RUNNING)):
+            label = next(iter(report.getNodeLabels() or ()), "")
+            if label == self._partition or (label and self._accessible & {label, "*"}):
+                node = self._node(report.getNodeId().getHost(), report.getCapability())
+                nodes[node.name] = node._replace(
+                    memory_mb=node.memory_mb - self._own_mb * (node.name == self._own_host),
+                    labels=(label,) if label else (),
+                    reserved=label != self._partition,
+                )
+        if all(node.reserved for node in nodes.values()):
+            raise HiwayError(f"no running node has the label `{self._partition}`")
+        # Beside this master, its own node has less to give than the queue allows.
+        most_mb = min(self._largest.memory_mb, max(node.memory_mb for node in nodes.values()))
+        listed = [nodes[name] for name in sorted(nodes) if nodes[name].memory_mb > 0]
+        return Capacity(self._largest._replace(memory_mb=most_mb), listed, False, self._remaining_s)
+
+    def _node(self, name: str, size: Java) -> Node:
+        resources = {each: size.getResourceValue(each) for each in self._other_types}
+        return Node(name, size.getVirtualCores(), size.getMemorySize(), resources=resources)

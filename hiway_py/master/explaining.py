@@ -1,0 +1,95 @@
+"""Why a task waits, and why one never will run."""
+
+from hiway_provenance.records import Failure
+from hiway_py.config import Settings
+from hiway_py.master.admission import CORES, DISK, MEMORY, Admission
+from hiway_py.master.graph import GraphTask
+from hiway_py.master.pool import Pool
+from hiway_py.worker.slot import missing_interpreter
+from hiway_schedulers import Run, Worker
+
+
+class Explainer:
+    def __init__(self, settings: Settings, run: Run, admission: Admission, pool: Pool) -> None:
+        self._settings = settings
+        self._run = run
+        self._admission = admission
+        self._pool = pool
+        self.lacking: dict[str, str] | None = None  # Languages no worker has had, and a node.
+
+    def obstacle(self, task: GraphTask, *, live: bool = False) -> Failure | None:
+        """With `live`, the disk space that is free now is taken to be all that there will be."""
+        kind, language = task.kind, task.kind.function.language
+        own_path = kind.software or "PATH" in task.settings.env
+        if self.lacking and language in self.lacking and not own_path:
+            error = missing_interpreter(language, kind.interpreter)
+            message = f"`{task.type}` cannot run: {error.message} on {self.lacking[language]}"
+            return Failure(message, task.place, error.hint)
+        if fault := self._too_large(task) or self._too_choosy(task, live):
+            return Failure(f"`{task.type}` {fault}", task.place, f"see [tasks.{task.type}]")
+        if task.state == "ready" and self._admission.outlasts_any_worker(task):
+            lifetime = self._settings.workers.max_lifetime
+            message = f"`{task.type}` takes longer than the {lifetime:g} s that a worker may live"
+            return Failure(message, task.place, "raise `max_lifetime` under [workers]")
+        return None
+
+    def why_waiting(self, task: GraphTask) -> str:
+        admission, workers = self._admission, self._pool.workers.values()
+        for name, needed in task.settings.counters.items():
+            if needed > admission.free_counters[name]:
+                return f"too much of the counter `{name}` is in use"
+        if task.cores > self._run.free_slots:
+            return f"the run has its {self._run.slots} slots in use"
+        if admission.is_timed and not admission.has_time(task, None, self._run.now):
+            return "it would not finish within the lifetime of the run"
+        if any(worker.fits(task) for worker in self._pool.with_room.values()):
+            return "the scheduler keeps it for another node, or holds the room for an older task"
+        coming = [w for w in workers if w.stage != "working" and Worker.holds(w, task)]
+        if starting := [worker for worker in coming if worker.stage == "starting"]:
+            return f"a worker is starting on {starting[0].node}"
+        if coming:
+            request = coming[0].request
+            where = f"on {request.node}" if request.pinned else "in the queue"
+            return f"YARN has no room {where} for a container of {request.memory_mb} MB"
+        return "no worker has room for it"
+
+    def _too_large(self, task: GraphTask) -> str:
+        largest = self._admission.largest
+        if task.cores > self._run.slots:
+            return f"needs {task.cores} cores, but --slots allows at most {self._run.slots}"
+        if (
+            task.cores <= largest.cores
+            and task.memory_mb <= largest.memory_mb
+            and not task.is_choosy
+        ):
+            return ""
+        limits = {CORES: largest.cores, MEMORY: largest.memory_mb, **largest.resources}
+        for name, amount in task.amounts().items():
+            if name != DISK and amount > limits.get(name, 0):
+                unit = {CORES: "cores", MEMORY: "MB"}.get(name, f"of `{name}`")
+                most = limits.get(name, 0)
+                return f"needs {amount} {unit}, but {largest.name} allows at most {most}"
+        return ""
+
+    def _too_choosy(self, task: GraphTask, live: bool) -> str:
+        nodes, asked, workers = self._run.nodes, task.settings, self._settings.workers
+        if not task.is_choosy:
+            fits = any(node.holds(task) for node in nodes) or not nodes
+            return (
+                ""
+                if fits
+                else f"needs {task.cores} cores and {task.memory_mb} MB; no node has that"
+            )
+        if any(self._admission.smallest_worker(task, node, live=live) for node in nodes):
+            return ""
+        conditions = [
+            f"{task.cores} cores and {task.memory_mb} MB",
+            asked.disk and f"{asked.disk} MB of free disk",
+            *(f"{amount} of `{name}`" for name, amount in asked.resources.items()),
+            asked.node_label and f"the label `{asked.node_label}`",
+            asked.requires and f"`{asked.requires.text}`",
+            workers.usable and f"`{workers.usable.text}` (`usable`)",
+            workers.min_free_memory and f"{workers.min_free_memory} MB free (`min_free_memory`)",
+        ]
+        needs = ", ".join(each for each in conditions if isinstance(each, str) and each)
+        return f"needs {needs}, and no node that the run can use offers that"
