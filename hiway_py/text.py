@@ -1,5 +1,8 @@
 """Reading the text files that users write."""
 
+import gzip
+import zlib
+
 from hiway_provenance.records import Source
 from hiway_py.errors import HiwayError
 
@@ -7,13 +10,17 @@ MAX_SOURCE_BYTES = 64 * 2**20
 
 
 def read_source(path: str) -> Source:
+    """A file whose name ends in .gz is unpacked, and the limit holds for what comes out."""
+    packed = path.lower().endswith(".gz")
     try:
-        with open(path, "rb") as file:
+        with gzip.open(path) if packed else open(path, "rb") as file:
             data = file.read(MAX_SOURCE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise HiwayError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise HiwayError(f"cannot read {path}: {reason}") from None
     if len(data) > MAX_SOURCE_BYTES:
-        raise HiwayError(f"{path} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MB")
+        what = f"{path}, once unpacked," if packed else path
+        raise HiwayError(f"{what} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MB")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
