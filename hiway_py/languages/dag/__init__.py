@@ -1,5 +1,6 @@
 """Languages that spell out a fixed graph of jobs: Pegasus DAX, Pegasus 5 YAML and WfFormat."""
 
+import gc
 from importlib import import_module
 
 import msgspec
@@ -43,4 +44,10 @@ def _read(path: str) -> tuple[Source, Dag]:
     # These formats all take a stray carriage return for the end of a line.
     source = Source(path, read_source(path).text.replace("\r", "\n"))
     reader = import_module(f"{__name__}.{language.replace('-', '_')}")
-    return source, reader.read(source)
+    collecting = gc.isenabled()
+    gc.disable()  # Nearly all that a reader makes stays alive, so collections only cost time.
+    try:
+        return source, reader.read(source)
+    finally:
+        if collecting:
+            gc.enable()

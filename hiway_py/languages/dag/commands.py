@@ -43,7 +43,7 @@ for name in "${changed[@]}"; do [[ ! -f $name ]] || own u+w "$name"; done
   [[ -z $stdout ]] || exec >"./$stdout"
   [[ -z $stderr ]] || if [[ $stderr -ef $stdout ]]; then exec 2>&1; else exec 2>"./$stderr"; fi
   set -- "${command[@]}"
-  [[ ${#environment[@]} == 0 ]] || export -- "${environment[@]}"
+  for _pair in "${environment[@]}"; do unset -v "${_pair%%=*}"; export "$_pair"; done
   exec -- "$@"
 ) || {
   status=$?

@@ -1,4 +1,4 @@
-"""WfFormat 1.5, the JSON in which WfCommons records workflow runs."""
+"""WfFormat 1.5 and 1.6, the JSON in which WfCommons records workflow runs."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from hiway_py.languages.dag.checks import Edge, link, unknown
 from hiway_py.languages.dag.lines import Lines
 from hiway_py.languages.dag.model import MAX_BYTES, MAX_CORES, MAX_SECONDS, Command, Dag, Job
 
-VERSION = "1.5"
+VERSIONS = ("1.5", "1.6")
 
 # What these record as a command is a piece of shell script, and not a program with arguments.
 _SCRIPT_SYSTEMS = ("nextflow", "makeflow")
@@ -83,11 +83,9 @@ class _Heading(_Object):
 
 def read(source: Source) -> Dag:
     version = _decode(source, _Heading).schema_version
-    if not isinstance(version, str | float) or str(version) != VERSION:
-        raise HiwayError(
-            f"{source.path}: WfFormat {version!s:.40} is not supported, only {VERSION}",
-            hint="WfCommons has a script that migrates older instances",
-        )
+    if not isinstance(version, str | float) or str(version) not in VERSIONS:
+        known = " and ".join(VERSIONS)
+        raise HiwayError(f"{source.path}: WfFormat {version!s:.40} is not supported, only {known}")
     instance = _decode(source, _Instance)
     specification, execution = instance.workflow.specification, instance.workflow.execution
     system = instance.runtime_system.name if instance.runtime_system else ""
@@ -144,7 +142,7 @@ def _decode(source: Source, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(source.text, type=kind)
     except msgspec.ValidationError as error:
-        raise HiwayError(f"{source.path} is not WfFormat {VERSION}: {error}") from None
+        raise HiwayError(f"{source.path} is not valid WfFormat: {error}") from None
     except msgspec.DecodeError as error:
         reason, _, byte = str(error).removesuffix(")").partition(" (byte ")
         before = source.text.encode()[: int(byte) if byte else None].decode(errors="ignore")

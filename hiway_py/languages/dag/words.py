@@ -13,14 +13,18 @@ _PIECE = re.compile(_QUOTED, re.DOTALL)
 
 def split_words(text: str, files: Sequence[str]) -> list[str] | None:
     """Quotes and backslashes work as in a shell, and nothing else does. None if one is open."""
+    words = [match[0] for match in _WORD.findall(text)]
+    if "" in words:
+        return None
+    if _PIECE.search(text):
+        words = [_PIECE.sub(_unquoted, word) for word in words]
     names = iter(files)
-    words = []
-    for word, *_ in _WORD.findall(text):
-        if not word:
-            return None
-        first, *rest = _PIECE.sub(_unquoted, word).split(FILE)
-        words.append(first + "".join([next(names) + part for part in rest]))
-    return words
+
+    def with_names(word: str) -> str:
+        first, *rest = word.split(FILE)
+        return first + "".join([next(names) + part for part in rest])
+
+    return [next(names) if word == FILE else with_names(word) for word in words]
 
 
 def _unquoted(match: re.Match[str]) -> str:

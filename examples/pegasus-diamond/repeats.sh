@@ -1,0 +1,2 @@
+#!/bin/sh
+sort "$1" | uniq -d > "$2"
