@@ -1,7 +1,7 @@
 """All estimates behind one object."""
 
 from collections import defaultdict
-from math import exp, inf, log, log1p
+from math import exp, inf, log, log1p, sqrt
 
 from hiway_provenance.estimates.estimate import Estimate
 from hiway_provenance.estimates.memory import PeakMemory
@@ -66,6 +66,14 @@ class Estimates:
     def speed(self, node: str) -> float:
         """A node of speed 0.5 takes twice as long as one of speed 1, which an unseen node has."""
         return exp(-self._speeds.find(node).slowness)
+
+    def speed_spread(self, node: str) -> float:
+        """The standard deviation of log(speed)."""
+        return sqrt(self._speeds.find(node).variance)
+
+    def knows(self, node: str) -> bool:
+        """Whether its speed has been measured or assumed."""
+        return node in self._speeds
 
     def measurements(self, type: str, node: str) -> Measurements:
         """The runtimes of this type on this node, as measured."""

@@ -50,6 +50,9 @@ class Speeds:
         self._total_drift = 0.0  # Of all nodes' slowness from what was assumed.
         self._jitter_s = 0.0
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._nodes
+
     def find(self, name: str | None) -> Node:
         """For reading only. None is a node of speed 1."""
         return self._standard if name is None else self._nodes.get(name, self._unseen)

@@ -1,0 +1,5 @@
+"""The default scheduler."""
+
+from hiway_schedulers.adaptive.scheduler import Adaptive
+
+__all__ = ["Adaptive"]
