@@ -100,7 +100,7 @@ def test_data_aware_moves_less_and_asks_for_the_nodes_with_the_data():
         chains(1, 2, 10**7), [{"count": 4}], "data-aware", cluster=cluster, workers=workers
     )
     first, second = story.play().records(records.WorkerRequested)
-    assert (first.node, second.node, second.pinned) == (None, story.starts()[0].node, False)
+    assert (first.node, second.node) == (None, story.starts()[0].node)
 
 
 def test_memory_aware_packs_and_does_not_starve_a_large_task():

@@ -35,8 +35,7 @@ PROPERTIES = {
 def strict():
     require("java", "mvn")
     with tempfile.TemporaryDirectory(prefix="hiway-test-") as folder:
-        labels = {"yarn.node-labels.fs-store.root-dir": f"file://{folder}/labels"}
-        cluster = Cluster.start(Path(folder, "cluster"), nodes=2, properties=PROPERTIES | labels)
+        cluster = Cluster.start(Path(folder, "cluster"), nodes=2, properties=PROPERTIES)
         try:
             Project(Path(folder), cluster.environment()).shell(f"""
                 yarn rmadmin -addToClusterNodeLabels big

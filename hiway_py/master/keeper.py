@@ -1,7 +1,6 @@
 """Makes records and small files durable, in groups and off the path of dispatch."""
 
 import threading
-import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 
@@ -15,7 +14,6 @@ from hiway_py.storage.store import MESSAGE_BYTES, Contents
 
 _CACHE_BYTES = 64 * 2**20
 _BYTES_PER_ENTRY = 250
-_RETRY_PAUSES_S = (0.2, 1.0, 3.0)
 
 
 class Keeper:
@@ -99,21 +97,12 @@ class Keeper:
                     self._store.mounts.local.sync(blob)
                 if data := b"".join(pieces):
                     pack = self._store.pack(self._pack)
-                    _persist(self._store.files.append, pack, self._durable_bytes, data)
+                    self._store.files.append(pack, self._durable_bytes, data)
                     self._durable_bytes += len(data)
                 if lines:
-                    _persist(self._segment.append, b"".join(lines))
+                    self._segment.append(b"".join(lines))
             except OSError as error:
                 self.error = f"cannot write to the store: {describe(error)}"
                 self._on_error(self.error)
                 return
             self._closing.wait(self._pause_s)
-
-
-def _persist(write: Callable[..., None], *arguments: object) -> None:
-    for pause in _RETRY_PAUSES_S:
-        try:
-            return write(*arguments)
-        except OSError:
-            time.sleep(pause)
-    return write(*arguments)

@@ -20,6 +20,7 @@ class PoolWorker(Worker, eq=False, kw_only=True):
     admission: Admission
     request: records.WorkerRequested
     purpose: Purpose
+    tasks_asked: int
     site: Node | None = None  # Known once it is granted.
     stage: Literal["requested", "starting", "working"] = "requested"
     since: float  # When it entered that stage, or last became idle.
@@ -84,7 +85,7 @@ class Pool:
     def in_stage(self, stage: str) -> Iterator[PoolWorker]:
         return (worker for worker in self.workers.values() if worker.stage == stage)
 
-    def request(self, request: records.WorkerRequested, purpose: Purpose = ((), None)) -> None:
+    def request(self, request: records.WorkerRequested, purpose: Purpose = ((), None), tasks: int = 1) -> None:
         self._count = request.worker = self._count + 1
         self.workers[request.worker] = PoolWorker(
             id=request.worker,
@@ -97,6 +98,7 @@ class Pool:
             admission=self._admission,
             request=request,
             purpose=purpose,
+            tasks_asked=tasks,
             since=self._run.now,
             is_dedicated=bool(purpose[0] and request.resources),
         )

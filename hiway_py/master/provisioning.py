@@ -131,11 +131,11 @@ class Provisioner:
     def _narrow_windows(self, overdue: Sequence[PoolWorker]) -> None:
         for purpose in {worker.purpose for worker in overdue}:
             its = [w for w in self._pool.in_stage("requested") if w.purpose == purpose]
-            was_narrow = self._windows.get(purpose) == 1
+            could_shrink = its[0].tasks_asked > 1
             self._windows[purpose] = 1
             # A node that was our own choice may be full while another is not.
             our_choice = its[0].request.pinned and purpose[1] is None
-            for worker in its if our_choice or not was_narrow else its[1:]:
+            for worker in its if our_choice or could_shrink else its[1:]:
                 self._pool.end(worker, "not granted; asking for less, or elsewhere")
 
     def _give_back(self, wanted: set[int], *, yielding: bool) -> None:
@@ -160,7 +160,9 @@ class Provisioner:
                 most_needed, self._settings.memory_per_core
             ):
                 self._pool.drain(worker, "it is larger than any waiting task needs")
-        if self._run.now < self._next_clearing or any(w.leaves_with for w in working):
+        if any(worker.leaves_with for worker in working):
+            self._next_clearing = max(self._next_clearing, self._run.now + PATIENCE_S)
+        if self._run.now < self._next_clearing:
             return
         for request in overdue:
             task = next((task for task in tasks if task.shape == request.purpose[0]), None)
@@ -200,7 +202,8 @@ class Provisioner:
         task, largest, purpose = demand.example, self.capacity.largest, _purpose(demand)
         assert isinstance(task, ChoosyTask)
         cores, memory_mb, nodes = task.cores, self._memory_for(task), [demand.node]
-        pinned = demand.pinned
+        # YARN gives up on a mere preference within milliseconds, so insist while there is room.
+        pinned = demand.pinned or (demand.node is not None and purpose not in self._windows)
         if task.is_choosy:
             label = task.settings.node_label
             open_to_it = [
@@ -212,7 +215,7 @@ class Provisioner:
                 return
             cores = int(max(room[CORES] for room in rooms.values()))
             memory_mb = int(max(memory_mb, *(room[MEMORY] for room in rooms.values())))
-            if len(rooms) < len(least) and not pinned:
+            if len(rooms) < len(least) and not demand.pinned:
                 nodes, pinned = [*rooms], True
         window = self._windows.get(purpose, _WIDEST_WINDOW)
         per_worker = min(self._settings.cores, largest.cores) // cores
@@ -227,7 +230,7 @@ class Provisioner:
             held, node = min(tasks, per_worker), nodes[next(self._turns) % len(nodes)]
             request = WorkerRequested(0, held * cores, held * memory_mb, node, pinned)
             request.label, request.resources = task.settings.node_label, task.settings.resources
-            self._pool.request(request, purpose)
+            self._pool.request(request, purpose, held)
             tasks -= held
             pending[purpose] += 1
 

@@ -13,6 +13,9 @@ from hiway_py.storage.paths import is_hdfs
 if TYPE_CHECKING:
     from hiway_py.storage.webhdfs import WebHdfs
 
+# How long a run bears with an HDFS that does not answer. A user at a terminal is told at once.
+RUN_PATIENCE_S = 300.0
+
 
 class HdfsAccess(Struct, frozen=True):
     authority: str  # The host and port, or the nameservice, in `hdfs://AUTHORITY/...`.
@@ -21,7 +24,8 @@ class HdfsAccess(Struct, frozen=True):
 
 
 class Mounts:
-    def __init__(self, access: HdfsAccess | None = None) -> None:
+    def __init__(self, access: HdfsAccess | None = None, patience_s: float = 1.5) -> None:
+        self._patience_s = patience_s
         self.access = access
         self.local = LocalFileSystem()
 
@@ -34,4 +38,4 @@ class Mounts:
             raise OSError(errno.ENODEV, "no Hadoop configuration was found; set HADOOP_CONF_DIR")
         from hiway_py.storage.webhdfs import WebHdfs  # Slow to import, and often not needed.
 
-        return WebHdfs(self.access)
+        return WebHdfs(self.access, self._patience_s)

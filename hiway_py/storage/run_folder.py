@@ -99,7 +99,7 @@ class RunFolder:
         return self._tally.summary
 
     def _segments(self) -> list[str]:
-        return self.store.files.list(self._journal)
+        return [name for name in self.store.files.list(self._journal) if name.endswith(".jsonl")]
 
     def _read(self, name: str, offset: int = 0) -> Iterator[tuple[AnyRecord, int]]:
         location = f"{self._journal}/{name}"

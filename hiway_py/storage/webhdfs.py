@@ -3,9 +3,12 @@
 import errno
 import posixpath
 import re
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
+from typing import Concatenate, ParamSpec, TypeVar
 
 import hdfs
 import requests
@@ -16,12 +19,23 @@ from hiway_py.storage.mounts import HdfsAccess
 from hiway_py.storage.paths import HDFS
 
 _CONNECT_S, _READ_S = 5, 120
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 3.0
+# Any other fault may pass: a NameNode restarts, a DataNode dies.
 _ERRNO = {
+    "EOFException": errno.EIO,
+    "FileAlreadyExistsException": errno.EEXIST,
+    "IllegalArgumentException": errno.EINVAL,
+    "InvalidPathException": errno.EINVAL,
+    "ParentNotDirectoryException": errno.ENOTDIR,
+    "SecurityException": errno.EACCES,
     "FileNotFoundException": errno.ENOENT,
     "AccessControlException": errno.EACCES,
     "DSQuotaExceededException": errno.EDQUOT,
     "NSQuotaExceededException": errno.EDQUOT,
 }
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class _Client(hdfs.InsecureClient):  # type: ignore[misc]
@@ -32,8 +46,32 @@ class _Client(hdfs.InsecureClient):  # type: ignore[misc]
         return hdfs_path  # The library would expand `#LATEST`, which is a legal name.
 
 
+def _pause_or_raise(error: OSError, pauses: Iterator[float]) -> None:
+    pause = next(pauses, None)
+    if error.errno != errno.EAGAIN or pause is None:
+        raise error
+    time.sleep(pause)
+
+
+def _retried(
+    operation: "Callable[Concatenate[WebHdfs, P], T]",
+) -> "Callable[Concatenate[WebHdfs, P], T]":
+    """For what is safe to repeat."""
+
+    def persistently(self: "WebHdfs", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        pauses = self.pauses()
+        while True:
+            try:
+                return operation(self, *args, **kwargs)
+            except OSError as error:
+                _pause_or_raise(error, pauses)
+
+    return persistently
+
+
 class WebHdfs(FileSystem):
-    def __init__(self, access: HdfsAccess) -> None:
+    def __init__(self, access: HdfsAccess, patience_s: float) -> None:
+        self._patience_s = patience_s
         self._access = access
         session = requests.Session()
         session.trust_env = False  # A web proxy is no way into the cluster.
@@ -50,6 +88,7 @@ class WebHdfs(FileSystem):
         with self._at(location) as path:
             return f"{HDFS}{self._access.authority}{path}"
 
+    @_retried
     def status(self, location: str) -> Status | None:
         with suppress(FileNotFoundError), self._at(location) as path:
             found = self._client.status(path)
@@ -69,45 +108,77 @@ class WebHdfs(FileSystem):
                     hosts[replica["hostName"]] += block["block"]["numBytes"]
         return dict(hosts)
 
+    @_retried
     def list(self, location: str) -> list[str]:
         with suppress(FileNotFoundError), self._at(location) as path:
             return sorted(self._client.list(path))
         return []
 
     def read(self, location: str, offset: int = 0, length: int | None = None) -> Iterator[bytes]:
-        with self._at(location) as path, self._client.read(path, offset, length) as stream:
-            while chunk := stream.read(CHUNK):
-                yield chunk
+        end, pauses = None if length is None else offset + length, self.pauses()
+        while end is None or offset < end:
+            try:
+                rest = None if end is None else end - offset
+                with self._at(location) as path, self._client.read(path, offset, rest) as stream:
+                    while chunk := stream.read(CHUNK):
+                        offset, pauses = offset + len(chunk), self.pauses()
+                        yield chunk
+                return
+            except OSError as error:
+                _pause_or_raise(error, pauses)
+
+    def pauses(self) -> Iterator[float]:
+        """Between tries. Even on a sound cluster, a read that meets an append can fail."""
+        pause, waited = _FIRST_PAUSE_S, 0.0
+        while waited < self._patience_s:
+            yield pause
+            waited, pause = waited + pause, min(2 * pause, _LONGEST_PAUSE_S)
 
     def write(self, location: str, chunks: Iterable[bytes]) -> None:
+        with self._draft(location, chunks) as (draft, path):
+            # A file that is there stays: YARN refuses a resource whose time has changed.
+            if not self._client._rename(draft, destination=path).json()["boolean"]:
+                self._client.delete(draft)
+                self._client.status(path)
+
+    @_retried
+    def append(self, location: str, offset: int, data: bytes) -> None:
+        with suppress(OSError), self._at(location) as path:
+            if not offset:
+                self._client.write(path, data, overwrite=True, permission="600")
+            elif rest := data[self._client.status(path)["length"] - offset :]:
+                self._client.write(path, rest, append=True)
+            return
+        # A write that breaks leaves a lease, which bars appends for a minute or more.
+        whole = chain(self.read(location, 0, offset) if offset else (), [data])
+        with self._draft(location, whole) as (draft, path):
+            if self._client.status(draft)["length"] != offset + len(data):
+                raise OSError(errno.EIO, "it has lost bytes that were written to it", location)
+            self._client._rename(draft, destination=path, renameoptions="OVERWRITE")
+
+    @contextmanager
+    def _draft(self, location: str, chunks: Iterable[bytes]) -> Iterator[tuple[str, str]]:
+        """A file is visible from its first byte, so it is written under another name."""
         temporary = temporary_name(location)
         try:
             with self._at(temporary) as draft, self._at(location) as path:
                 self._client.write(draft, iter(chunks), permission="600")
-                # A file that is there stays: YARN refuses a resource whose time has changed.
-                if not self._client._rename(draft, destination=path).json()["boolean"]:
-                    self._client.delete(draft)
-                    self._client.status(path)
+                yield draft, path
         except BaseException:
             with suppress(OSError):
                 self.delete(temporary)
             raise
 
-    def append(self, location: str, offset: int, data: bytes) -> None:
-        with self._at(location) as path:
-            if not offset:
-                self._client.write(path, data, overwrite=True, permission="600")
-            elif rest := data[self._client.status(path)["length"] - offset :]:
-                self._client.write(path, rest, append=True)
-
     def rename(self, location: str, target: str) -> None:
         with self._at(location) as path, self._at(target) as new_path:
             self._client.rename(path, new_path)
 
+    @_retried
     def make_directory(self, location: str) -> None:
         with self._at(location) as path:
             self._client.makedirs(path, permission="700")
 
+    @_retried
     def delete(self, location: str) -> None:
         with self._at(location) as path:
             self._client.delete(path, recursive=True)
@@ -123,7 +194,7 @@ class WebHdfs(FileSystem):
             yield posixpath.normpath("/" + path.lstrip("/"))
         except hdfs.HdfsError as error:
             reason = str(error.message).partition("\n")[0]
-            raise OSError(_ERRNO.get(error.exception, errno.EIO), reason, location) from None
+            raise OSError(_ERRNO.get(error.exception, errno.EAGAIN), reason, location) from None
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             # The library's own text holds the URL, and with it any token.
             cause = re.search(r"\[Errno -?\d+\] ([^'\"]*)", str(error))
@@ -131,4 +202,4 @@ class WebHdfs(FileSystem):
             where = ":".join(server.groups()) if server else ", ".join(self._access.urls)
             reason = f"WebHDFS at {where} does not answer: "
             reason += cause[1] if cause else type(error).__name__
-            raise OSError(errno.EIO, reason, location) from None
+            raise OSError(errno.EAGAIN, reason, location) from None

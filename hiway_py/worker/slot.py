@@ -16,7 +16,7 @@ from typing import NamedTuple
 from hiway_provenance.records import Report, Usage
 from hiway_py.errors import HiwayError, TaskError, describe
 from hiway_py.protocol import Channel, Finished, Launch, Welcome
-from hiway_py.storage.mounts import Mounts
+from hiway_py.storage.mounts import RUN_PATIENCE_S, Mounts
 from hiway_py.storage.store import Store
 from hiway_py.worker.bindings import binding_for
 from hiway_py.worker.bindings.base import Call
@@ -63,7 +63,7 @@ class Slot:
         self._welcome = welcome
         self._site = site
         self._folder = folder
-        self._store = Store(welcome.store, Mounts(welcome.hdfs))
+        self._store = Store(welcome.store, Mounts(welcome.hdfs, RUN_PATIENCE_S))
         self._cache = NodeCache(site.cache, self._store)
         self._software = Software(f"{site.cache}-software", self._store, site.own_environment)
         self._kernel_kills = kernel_kills()

@@ -42,7 +42,7 @@ class Software:
         root = next((each for each in roots if os.path.isdir(f"{each}/bin")), home)
         if os.path.exists(relocate := f"{root}/bin/conda-unpack"):
             # With our Python, since neither the node nor the environment need have one.
-            self._run(file, [sys.executable, "-I", relocate])
+            self._run(file, [sys.executable, "-E", "-S", relocate])
         return f"{root}/bin" if os.path.isdir(f"{root}/bin") else root
 
     def _run(self, file: File, command: list[str]) -> None:

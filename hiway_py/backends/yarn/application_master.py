@@ -8,7 +8,7 @@ from hiway_py.backends.yarn.containers import ContainerProvider
 from hiway_py.backends.yarn.job import KEY_FILE, Job, staging_folder
 from hiway_py.backends.yarn.jvm import Jvm
 from hiway_py.master.driver import Driver
-from hiway_py.storage.mounts import Mounts
+from hiway_py.storage.mounts import RUN_PATIENCE_S, Mounts
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.storage.store import Store
 
@@ -18,7 +18,7 @@ def serve(jvm: Jvm, job: Job) -> None:
     listener = socket.create_server((host, 0))
     address = f"{host}:{listener.getsockname()[1]}"
     provider = ContainerProvider(jvm, job, address)
-    folder = RunFolder(Store(job.store, Mounts(job.hdfs)), job.run)
+    folder = RunFolder(Store(job.store, Mounts(job.hdfs, RUN_PATIENCE_S)), job.run)
     started = folder.started()
     driver = Driver(folder, folder.opening(), languages.restore(started.workflow), provider)
     summary = driver.serve(listener, address, tls.context(KEY_FILE, server=True))
