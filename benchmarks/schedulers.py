@@ -2,6 +2,7 @@
 """Makespan over the lower bound, as a geometric mean over the instances of a baseline table.
 
 TRACES is a folder with saga-baseline.csv and the WfFormat files that it names in wfformat/.
+The `hold-out` table takes the other files there, and dax/workflowsim-*.
 """
 
 import argparse
@@ -74,10 +75,21 @@ def planning_time(path: Path) -> None:
     print(f"heft plans {len(copies):,} tasks on 128 nodes in {result.planning_s:.2f} s")
 
 
+def hold_out(paths: list[Path], seeds: int) -> None:
+    names = ("adaptive", "heft", "greedy")
+    trials = [Trial(name, estimates) for estimates in ("types", "none") for name in names]
+    for nodes in (8, 32):
+        print(f"{f'{nodes} nodes':<44}" + "".join(f"{', '.join(t[:2]):>16}" for t in trials))
+        rows = {p.name: [score(trial, p, nodes, seeds)[0] for trial in trials] for p in paths}
+        rows["geometric mean"] = [geometric_mean(each) for each in zip(*rows.values(), strict=True)]
+        for name, ratios in rows.items():
+            print(f"  {name:<42}" + "".join(f"{ratio:>16.3f}" for ratio in ratios), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", type=Path)
-    parser.add_argument("table", choices=["targets", "conditions", "planning"])
+    parser.add_argument("table", choices=["targets", "conditions", "hold-out", "planning"])
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--only", default="", help="a pattern for the rows to keep")
@@ -89,6 +101,10 @@ def main() -> None:
         return
     with open(options.traces / "saga-baseline.csv") as table:
         rows = [row for row in csv.DictReader(table) if row["bandwidth_mb_s"] == "100"]
+    if options.table == "hold-out":
+        others = set(folder.glob("*.json.gz")) - {folder / f"{r['instance']}.json.gz" for r in rows}
+        hold_out(sorted([*others, *options.traces.glob("dax/workflowsim-*")]), options.seeds)
+        return
     trials = [
         Trial("heft", "exact"),
         Trial("adaptive", "types"),

@@ -20,8 +20,14 @@ class _ByRank(ReadyQueue):
 
 class Entry(Struct, gc=False):
     work: float
+    feared_work: float
     rank: float  # The work on the longest path that starts with this task.
     home: str | None  # The node with the most of its inputs, if they take long to fetch.
+
+    @property
+    def sure_work(self) -> float:
+        """As far below what is expected as what is feared is above."""
+        return self.work * self.work / self.feared_work
 
 
 class Backlog:
@@ -30,35 +36,48 @@ class Backlog:
         self._outlook = outlook
         self._ranks = ranks
         self.queue = _ByRank()
-        self.by_home: defaultdict[str | None, ReadyQueue] = defaultdict(ReadyQueue)
+        self.by_home: defaultdict[str, ReadyQueue] = defaultdict(ReadyQueue)
         self.entries: dict[Task, Entry] = {}
-        self.work = 0.0
+        self.sure_work = 0.0
+        self._arrivals: dict[Task, None] = {}
 
     def add(self, task: Task) -> None:
-        work = self._outlook.work(task)
-        home = self._home(task, work) if task.large_inputs else None
-        self.put_back(task, Entry(work, work + self._ranks.after[task], home))
+        self._arrivals[task] = None
+
+    def update(self) -> None:
+        """Arrivals are queued together, once the ranks take in all that came with them."""
+        if self._ranks.renew(len(self.entries)):
+            queued = dict.fromkeys(self.entries)
+            for task in queued:
+                self.discard(task)
+            self._arrivals = queued | self._arrivals
+        if self._arrivals:
+            for task in self._arrivals:
+                self._enqueue(task)
+            self._arrivals = {}
 
     def put_back(self, task: Task, entry: Entry) -> None:
         self.entries[task] = entry
-        self.work += entry.work * task.cores
+        self.sure_work += entry.sure_work * task.cores
         self.queue.add(task, -entry.rank)
-        self.by_home[entry.home].add(task, -entry.rank)
+        if entry.home:
+            self.by_home[entry.home].add(task, -entry.rank)
 
     def discard(self, task: Task) -> None:
         if entry := self.entries.pop(task, None):
-            self.work -= entry.work * task.cores
+            self.sure_work -= entry.sure_work * task.cores
             self.queue.discard(task)
-            self.by_home[entry.home].discard(task)
-            if not self.by_home[entry.home]:
-                del self.by_home[entry.home]
+            if entry.home:
+                self.by_home[entry.home].discard(task)
+                if not self.by_home[entry.home]:
+                    del self.by_home[entry.home]
+        else:
+            self._arrivals.pop(task, None)
 
-    def reorder(self) -> None:
-        tasks = list(self.entries)
-        for task in tasks:
-            self.discard(task)
-        for task in tasks:
-            self.add(task)
+    def _enqueue(self, task: Task) -> None:
+        work, feared = self._outlook.stakes(task)
+        home = self._home(task, work) if task.large_inputs else None
+        self.put_back(task, Entry(work, feared, work + self._ranks.after[task], home))
 
     def _home(self, task: Task, work: float) -> str | None:
         forecast = self._run.forecast

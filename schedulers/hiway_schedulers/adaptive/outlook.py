@@ -12,6 +12,7 @@ _SIZE_EXPONENT = 0.5  # Between constant and proportional.
 _DOUBT = 0.5  # The standard deviations by which a node's speed is marked down.
 _BLIND = 0.9  # An estimate with no samples and a wider spread is a guess from other types.
 _BLIND_CAUTION = 10.0  # Types differ by orders of magnitude.
+_MOST_CAUTION = 1.5  # For a type that is known.
 _TAIL = 0.3  # What is left of a task that is due, as a share of its standard deviation.
 
 
@@ -34,7 +35,6 @@ class Outlook:
         kind = self._types[task.type]
         kind.tasks += 1
         kind.input_bytes += task.input_bytes or 0
-        self.revised |= kind.tasks.bit_count() == 1
 
     def started(self, attempt: Attempt) -> None:
         self.running[attempt.id] = attempt
@@ -68,9 +68,15 @@ class Outlook:
         return self._estimate(task)[0]
 
     def stakes(self, task: Task) -> tuple[float, float]:
-        """The work to expect, and the work to choose a worker by."""
-        work, _, blind = self._estimate(task)
-        return work, work * _BLIND_CAUTION if blind else work
+        """The work to expect, and that to fear: a surprise costs most on a slow worker."""
+        work, spread, blind = self._estimate(task)
+        return work, work * (_BLIND_CAUTION if blind else min(exp(spread), _MOST_CAUTION))
+
+    def lateness(self, attempt: Attempt) -> float:
+        due = attempt.started + self.work(attempt.task) / self._run.forecast.speed(
+            attempt.worker.node
+        )
+        return self._run.now - due
 
     def remaining(self, attempt: Attempt) -> float:
         """The later a task is, the longer it is expected to go on."""
@@ -85,6 +91,6 @@ class Outlook:
         kind = self._types[task.type]
         if spread > _BLIND:
             return max(work, kind.least_work), spread, True
-        if task.input_bytes:  # Only the type's mean is known.
+        if task.input_bytes:
             work *= (task.input_bytes * kind.tasks / (kind.input_bytes or 1)) ** _SIZE_EXPONENT
         return work, spread, False

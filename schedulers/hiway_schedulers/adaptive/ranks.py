@@ -4,8 +4,9 @@ from hiway_schedulers.adaptive.outlook import Outlook
 from hiway_schedulers.views import Task
 
 # Ranking visits every open task and edge, so each that is unfolded pays for a few visits.
-_FIRST_VISITS = 50_000
+_FIRST_VISITS = 100_000
 _VISITS_EACH = 2
+_VISITS_TO_REQUEUE = 10
 
 
 class Ranks:
@@ -25,11 +26,16 @@ class Ranks:
     def remove(self, task: Task) -> None:
         self.after.pop(task, None)
 
-    def renew(self) -> bool:
+    def earn(self, visits: int) -> None:
+        self._visits += visits
+
+    def renew(self, queued: int) -> bool:
         """Rank again if that is due and can be afforded, and say whether it was."""
         after, outlook = self.after, self._outlook
-        if not (self._grown or outlook.revised) or self._visits < len(after):
+        requeueing = _VISITS_TO_REQUEUE * queued
+        if not (self._grown or outlook.revised) or self._visits < len(after) + requeueing:
             return False
+        self._visits -= requeueing
         self._grown = outlook.revised = False
         work: dict[str, float] = {}  # Until their inputs are known, tasks of a type are alike.
         ranks: dict[Task, float] = {}

@@ -1,5 +1,6 @@
 """Which nodes to ask for, where workers exist only on request."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hiway_schedulers.adaptive.backlog import Backlog
@@ -17,12 +18,14 @@ def requests(run: Run, backlog: Backlog, fleet: Fleet, cluster_cores: int) -> It
     better = [n for n in run.nodes if n.name not in slow and n.cores > ours.get(n.name, 0)]
     # With all of the cluster to be had and no node to avoid, there is nothing to choose.
     choices = better[:_MOST_NODES] if slow or run.slots < cluster_cores else []
+    at_home = Counter[tuple[object, ...]]()
     for home, queue in backlog.by_home.items():
-        if home and home not in slow:
-            yield from queue.demand(home)
-        else:
-            for demand in queue.demand():
-                yield from _spread(demand, choices, run.free_slots)
+        for demand in queue.demand(home) if home not in slow else ():
+            at_home[demand.example.shape] += demand.tasks
+            yield demand
+    for demand in backlog.queue.demand():
+        rest = demand._replace(tasks=demand.tasks - at_home[demand.example.shape])
+        yield from _spread(rest, choices, run.free_slots)
     # Any free worker satisfies a preference, so it takes a requirement to leave a slow node.
     slow_cores = sum(cores for node, cores in ours.items() if node in slow)
     if slow_cores and (task := backlog.queue.first()):

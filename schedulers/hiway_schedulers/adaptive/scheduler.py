@@ -21,7 +21,7 @@ _TRIFLE_S = 0.05  # No task waits in order to gain less.
 _SAFETY = 2.0  # How much longer than expected a task may take without leaving others idle.
 _LOOK_AHEAD = 16  # The most tasks that a plan puts off, for each that is running.
 _RECHECK = 0.25  # A wait is reconsidered when it has overrun by this share of the task's work.
-_PAUSE = 0.05  # Between looks at many running tasks, as a share of the work of one.
+_PAUSE = 0.15  # Between looks at many running tasks, as a share of the work of one.
 
 
 class Adaptive(Scheduler):
@@ -38,6 +38,7 @@ class Adaptive(Scheduler):
         self._hold = Hold(run, self._backlog.queue)
         self._may_copy = False
         self._paused_until = 0.0
+        self._any_will_do = False  # Whether the last plan had a task for even the slowest worker.
         self._cluster_cores = 0
 
     def unfolded(self, task: Task) -> None:
@@ -61,25 +62,29 @@ class Adaptive(Scheduler):
 
     def place(self, workers: Collection[Worker]) -> Iterator[Placement]:
         self._fleet.update()
-        if self._ranks.renew():
-            self._backlog.reorder()
+        self._backlog.update()
         for placement in self._choose(workers):
             self._backlog.discard(placement.task)
             yield placement
             self._outlook.started(placement.task.attempts[-1])
 
     def demand(self) -> Iterable[Demand]:
-        self._fleet.update()
-        if not self._backlog.entries or 0 < self._cluster_cores <= self._fleet.cores:
+        self._backlog.update()
+        if not self._backlog.entries or self._has_all_cores():
             return self._backlog.queue.demand()
+        self._fleet.update()
         return requests(self.run, self._backlog, self._fleet, self._cluster_cores)
+
+    def _has_all_cores(self) -> bool:
+        complete = len(self._fleet.speeds) == len(self.run.workers)
+        return complete and 0 < self._cluster_cores <= self._fleet.cores
 
     def _choose(self, workers: Collection[Worker]) -> Iterator[Placement]:
         run, outlook = self.run, self._outlook
         yield from self._hold.release()
         vacancies = Vacancies(self._fleet, workers, self._hold.others(workers))
         paused = run.now < self._paused_until and len(outlook.running) > FEW
-        in_doubt = yield from self._fill(vacancies)
+        in_doubt = yield from self._fill(vacancies, paused)
         if not (in_doubt or (self._may_copy and outlook.running and any(vacancies))):
             return
         if paused:
@@ -93,21 +98,21 @@ class Adaptive(Scheduler):
         if latest := next(reversed(outlook.running.values()), None):
             self._paused_until = run.now + _PAUSE * outlook.work(latest.task)
 
-    def _fill(self, vacancies: Vacancies) -> Generator[Placement, None, bool]:
+    def _fill(self, vacancies: Vacancies, paused: bool) -> Generator[Placement, None, bool]:
         """Make the placements that need no plan, and say whether one that does is next."""
         backlog, fleet = self._backlog, self._fleet
         for worker in vacancies:
             speed = fleet.speeds[worker]
+            slow = speed * _CLEARLY_SLOWER < fleet.top_speed and not (paused and self._any_will_do)
             while worker.free_cores and (task := backlog.queue.first(worker)):
                 entry = backlog.entries[task]
-                away = entry.home is not None and entry.home != worker.node
-                slow = speed * _CLEARLY_SLOWER < fleet.top_speed
-                if away or slow or worker.node in backlog.by_home:
-                    if not self._has_slack(entry, speed):
-                        if away or (slow and entry.work / speed > _TRIFLE_S):
-                            return True
-                    elif near := backlog.by_home.get(worker.node):
-                        task = near.first(worker) or task
+                away = entry.home not in (None, worker.node) and not paused
+                in_doubt = away or (slow and entry.work > _TRIFLE_S * speed)
+                near = backlog.by_home.get(worker.node)
+                if (in_doubt or near) and self._has_slack(entry, speed):
+                    task = (near and near.first(worker)) or task
+                elif in_doubt:
+                    return True
                 yield Placement(task, worker)
             if not backlog.entries or not self.run.free_slots:
                 break
@@ -115,15 +120,16 @@ class Adaptive(Scheduler):
 
     def _has_slack(self, entry: Entry, speed: float) -> bool:
         """Whether the others have enough to do while this task, and the path after it, runs."""
-        ready_s = self._backlog.work / self._fleet.total_speed
+        ready_s = self._backlog.sure_work / self._fleet.total_speed
         open_s = ready_s * len(self._ranks.after) / len(self._backlog.entries)
-        return _SAFETY * entry.work < ready_s * speed and _SAFETY * entry.rank < open_s * speed
+        speed /= _SAFETY
+        return entry.feared_work < ready_s * speed and entry.rank < open_s * speed
 
     def _plan(self, vacancies: Vacancies) -> Iterator[Placement]:
         run, backlog, fleet = self.run, self._backlog, self._fleet
         if len(fleet.speeds) <= FEW:
             fleet.survey()
-        at_home = (worker for home in backlog.by_home if home for worker in vacancies.on(home))
+        at_home = (worker for home in backlog.by_home for worker in vacancies.on(home))
         able = (worker for worker in vacancies if backlog.queue.first(worker))
         enough = None if backlog.queue.is_mixed else len(backlog.entries)
         free = dict.fromkeys(chain(islice(able, enough), at_home))
@@ -145,5 +151,7 @@ class Adaptive(Scheduler):
             backlog.discard(task)
             if opening:
                 run.wake_at(run.now + opening.wait + _RECHECK * entry.work)
+        self._any_will_do = not plan.vacant
+        self._ranks.earn(len(self._outlook.running) + len(put_off))
         for task, entry in put_off.items():
             backlog.put_back(task, entry)
