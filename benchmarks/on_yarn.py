@@ -4,6 +4,7 @@
 slow-node   tasks sleep four times as long on one node; makespans, and what `simulate` predicts
 data        twelve chains of tasks that pass 20 MB on; bytes that workers fetch from HDFS
 mixed       small tasks among some that need most of a node; how long each kind waits
+samples     200 samples in HDFS share a 1 GB directory; bytes through the client, the nodes and HDFS
 """
 
 import argparse
@@ -13,10 +14,12 @@ import statistics
 import subprocess
 import tempfile
 import uuid
+from collections import Counter
 from pathlib import Path
 
 from hiway_provenance.history import History
 from hiway_py import api
+from hiway_py.backends.yarn.site import open_store
 
 # The names are new each time, so that no run learns from an earlier benchmark.
 SLOW_NODE = """
@@ -50,6 +53,16 @@ let early : [Str] = smalls( from = 1, to = 60 );
 let signal : Str = hd early default 0 end;
 early; large-ID( i = signal ); large-ID( i = ( large-ID( i = signal ) | o ) );
 if ( signal == 1 ) then smalls( from = 61, to = 300 ) else early end;
+"""
+SAMPLES = """
+let reads : [File] = [: File];
+def align-ID( ref : File, r : File ) -> <bam : File> in Bash *{ bam=a.bam; head -c 9 $ref/0 | cat - $r $r > $bam }*
+def sort-ID( bam : File ) -> <sorted : File> in Bash *{ sorted=s.bam; tac $bam > $sorted }*
+def call-ID( ref : File, bam : File ) -> <vcf : File> in Bash *{ vcf=calls.vcf; tail -c 200000 $bam > $vcf }*
+def joint-ID( vcfs : [File] ) -> <all : File> in Bash *{ all=all.vcf; cat "${vcfs[@]}" > $all }*
+( joint-ID( vcfs = for r <- reads do
+    ( call-ID( ref = 'ref', bam = ( sort-ID( bam = ( align-ID( ref = 'ref', r = r ) | bam ) ) | sorted ) ) | vcf ) : File
+  end ) | all );
 """
 
 
@@ -114,8 +127,52 @@ def mixed(repeat: int) -> None:
         print(f"{seconds(history):.1f} s, with {gb_s / seconds(history):.1f} GB at work on average")
 
 
+def samples(_: int) -> None:
+    name = fresh(SAMPLES)
+    base = f"hdfs:///tmp/samples-{name}"
+    temporary = {f"{each}-{name}": {"temporary": True} for each in ("align", "sort")}
+    chosen = {"on": "yarn", "slots": 6, "tasks": temporary, "workers": {"cores": 2}}
+    settings = api.load_settings(
+        None, chosen | {"yarn": {"store": f"{base}/store", "replication": 1}}
+    )
+    hdfs = open_store(settings).files
+    for part in range(8):
+        hdfs.write(f"{base}/ref/{part}", (os.urandom(10**6) for _ in range(125)))
+    for sample in range(201):
+        hdfs.write(f"{base}/{sample}.fq", [os.urandom(2 * 10**6)])
+    for count in (200, 201):
+        reads = {"reads": [f"{base}/{sample}.fq" for sample in range(count)]}
+        options = {
+            "settings": settings,
+            "data_dir": base,
+            "out": f"{base}/out-{count}",
+            "resume": True,
+        }
+        sizes, received = [0], Counter[str]()
+        with api.start(api.prepare("main.cfl", reads, **options)) as started:
+            # Data would pass through here, while Java and our own archives do not.
+            read = started.store.files.read
+            started.store.files.read = lambda at, *more, read=read, received=received: (
+                received.update({at: len(chunk)}) or chunk for chunk in read(at, *more)
+            )
+            started.wait(
+                lambda _, sizes=sizes: sizes.append(hdfs.total_size(f"{base}/store/temporary"))
+            )
+            tasks, history = started.result().summary.tasks, started.history()
+        attempts = [a for task in history.tasks.values() for a in task.attempts if a.ended]
+        fetched = sum(each.ended.report.usage.fetched_bytes for each in attempts)
+        by_client = sum(size for at, size in received.items() if "/journal/" not in at)
+        print(
+            f"{count} samples: {tasks.ran} ran, {tasks.reused} reused, {seconds(history):.0f} s;"
+            f" {len({each.started.node for each in attempts})} nodes fetched {fetched / 1e6:.0f} MB;"
+            f" temporary files peaked at {max(sizes) / 1e6:.0f} MB;"
+            f" besides the journal, the client read {by_client} bytes from HDFS"
+        )
+    hdfs.delete(base)
+
+
 def main() -> None:
-    trials = {"slow-node": slow_node, "data": data, "mixed": mixed}
+    trials = {"slow-node": slow_node, "data": data, "mixed": mixed, "samples": samples}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -63,6 +63,7 @@ class TaskTable(Section):
     retries: Amount | None = None
     safe_to_copy: bool | None = None
     verify: Annotated[int, Meta(ge=1, le=9)] | None = None
+    temporary: bool | None = None
     archive: str | None = None
     env: dict[Annotated[str, Meta(pattern=r"^[^=\x00]+$")], str] = {}
 
@@ -81,6 +82,7 @@ class TaskSettings(Struct):
     retries: int = 1
     safe_to_copy: bool = False
     verify: int = 1
+    temporary: bool = False
     archive: str = ""
     env: dict[str, str] = {}
 
@@ -116,6 +118,7 @@ class Workers(Section):
     max_tasks: Positive | None = None
     max_lifetime: Seconds | None = None
     min_free_memory: Megabytes = Megabytes(0)
+    cache: Megabytes = Megabytes(0)
     usable: Condition | None = None
 
 
@@ -128,6 +131,8 @@ class Yarn(Section):
     name: str = ""
     node_label: str = ""
     store: str = ".hiway"
+    replication: Annotated[int, Meta(ge=1, le=512)] | None = None
+    group: Annotated[str, Meta(pattern=r"^[^\s,*]*$")] = ""
     master_memory: Megabytes = Megabytes(1024)
     python: str = ""
     python_archive: str = ""

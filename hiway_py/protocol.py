@@ -33,6 +33,8 @@ class Welcome(Message):
     store: str
     hdfs: HdfsAccess | None
     interpreters: dict[str, str]  # By language, for those that the workflow uses.
+    cache_bytes: int  # 0 for no limit of its own.
+    fill_limit: float  # The share of a disk beyond which YARN calls it bad.
     memory_mb: int = 0  # Of this worker's container.
 
 
@@ -55,14 +57,32 @@ class Launch(Message):
     environment: dict[str, str]
     software: list[File]
     time_limit_s: float  # 0 for none.
+    temporary: bool
     private_inputs: bool  # Copy even large inputs, as the task may want to change them.
     contents: Contents = {}
+
+
+class Exited(Message):
+    """The script has ended, and large outputs are about to be stored. Its core is free."""
+
+    attempt: int
 
 
 class Finished(Message):
     attempt: int
     report: Report
     contents: Contents = {}
+    hashed: dict[str, str] = {}  # For the provisional hashes of its inputs.
+
+
+class Prefetch(Message):
+    """Fill the node's cache for a task that is about to be launched there."""
+
+    files: list[File]
+
+
+class Prefetched(Message):
+    pass
 
 
 class Abort(Message):
@@ -87,7 +107,19 @@ class Progress(Message):
 
 
 AnyMessage = (
-    Hello | Welcome | Prepared | Launch | Finished | Abort | Heartbeat | Watch | Stop | Progress
+    Hello
+    | Welcome
+    | Prepared
+    | Launch
+    | Exited
+    | Finished
+    | Prefetch
+    | Prefetched
+    | Abort
+    | Heartbeat
+    | Watch
+    | Stop
+    | Progress
 )
 
 _encoder = msgspec.msgpack.Encoder()

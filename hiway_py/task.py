@@ -14,7 +14,7 @@ from hiway_provenance.records import (
     QueryFailed,
     TaskDiffers,
 )
-from hiway_provenance.values import Function, Value
+from hiway_provenance.values import File, Function, Value
 
 
 class Unfolded(Struct):
@@ -41,11 +41,17 @@ class Dropped(Struct):
     task: int
 
 
+class Kept(Struct):
+    """A temporary file is going to be part of an answer."""
+
+    file: File
+
+
 class InputWanted(Struct):
     path: str
 
 
-News = Unfolded | Ready | Dropped | InputWanted | QueryAnswered | QueryFailed | TaskDiffers
+News = Unfolded | Ready | Dropped | Kept | InputWanted | QueryAnswered | QueryFailed | TaskDiffers
 
 
 class Workflow(Protocol):

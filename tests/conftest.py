@@ -26,8 +26,9 @@ def cluster():
         "yarn.scheduler.capacity.root.small.capacity": "10",
         "yarn.scheduler.capacity.root.small.maximum-capacity": "10",
     }
+    groups = {"hadoop.user.group.static.mapping.overrides": "ada=lab;bob=lab;eve=other"}
     with tempfile.TemporaryDirectory(prefix="hiway-test-") as folder:
-        started = Cluster.start(Path(folder), nodes=3, properties=queues)
+        started = Cluster.start(Path(folder), nodes=3, properties=queues | groups)
         yield started
         started.stop()
 

@@ -338,7 +338,7 @@ def test_a_bundle_is_written(project, runs):
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("a b", "a b exists"), ("no/x", "cannot write no/x: No such"), ("hdfs:///x", "local file")],
+    [("a b", "a b exists"), ("no/x", "cannot write no/x: No such"), ("hdfs:///x", "not an HDFS cluster")],
 )
 def test_a_bad_destination_is_refused(project, runs, out, message):
     done = project.hiway("export", "last", "--format", "csv", "--out", out, status=2)
@@ -363,5 +363,5 @@ def test_a_crate_whose_input_is_changed_or_gone_leaves_no_file(local):
     large.write_bytes(b"y" * 2**20)
     assert "large has changed" in local.hiway(*command, status=1).stderr
     large.unlink()
-    assert "cannot read 'large'" in local.hiway(*command, status=1).stderr
+    assert "large is gone" in local.hiway(*command, status=1).stderr
     assert not list((local.folder / "out").iterdir())

@@ -52,7 +52,7 @@ def test_the_log_of_a_reused_task_is_that_of_its_real_run(local, ran):
 def test_lineage_finds_a_file_by_its_content(anywhere):
     anywhere.write("in.txt", "a\nb\n")
     ran = anywhere.run(PROGRAM, "--out", "out")
-    anywhere.shell("mv out/* renamed")
+    anywhere.shell("mv out/*sult renamed")
     found = anywhere.json("lineage", "renamed")
     assert found["run"] == ran["run"]
     assert [task["name"] for task in found["tasks"]] == ["count", "make", "join"]
@@ -86,6 +86,7 @@ def test_usage_sets_what_was_asked_beside_what_was_used(local):
     local.write("hiway.toml", '[tasks.nap]\ncores = 2\nmemory = "3 GB"')
     local.run("def nap() -> <o : Str> in Bash *{ sleep 0.5; o=1 }* nap();", "--slots", "2")
     usage = local.json("usage")
+    assert list(usage.pop("stored_bytes").values()) == [stored_bytes(local)]
     assert list(usage) == ["user", "workflow", "type", "node"]
     nap = usage["type"]["nap"]
     assert all(list(groups.values()) == [nap] for groups in usage.values())

@@ -1,5 +1,6 @@
 """Runs as a user sees them, locally and on YARN."""
 
+import hashlib
 import json
 import os
 import random
@@ -42,7 +43,15 @@ def test_results_follow_the_shape_of_the_answer_under_their_real_names(anywhere)
         *("--out", "out"),
     )
     out = anywhere.folder / "out"
-    assert {str(p.relative_to(out)): p.read_text() for p in out.rglob("*") if p.is_file()} == {
+    manifest = json.loads((out / f"manifest-{ran['run']}.json").read_text())["results"]
+    assert manifest[3] == {
+        "path": "files/03/out.txt",
+        "size": 2,
+        "sha256": hashlib.sha256(b"3\n").hexdigest(),
+        "task": 4,
+        "function": "make",
+    }
+    assert {str(p.relative_to(out)): p.read_text() for p in out.rglob("*.txt")} == {
         **{f"files/{i:02}/out.txt": f"{i}\n" for i in range(11)},
         "sorted/g/sorted_out.txt": "3\n",
     }

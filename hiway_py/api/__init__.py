@@ -1,6 +1,6 @@
 """The Python interface. The command line is a thin layer over it."""
 
-from hiway_py.api.asking import lineage, list_runs, suggest_settings, usage
+from hiway_py.api.asking import lineage, list_runs, stored_bytes, suggest_settings, usage
 from hiway_py.api.cleaning import plan_cleaning
 from hiway_py.api.compacting import compact
 from hiway_py.api.exporting import export
@@ -29,6 +29,7 @@ __all__ = [
     "prepare_replay",
     "simulate",
     "start",
+    "stored_bytes",
     "suggest_settings",
     "usage",
 ]

@@ -12,13 +12,15 @@ from hiway_provenance.history import History, TaskHistory
 from hiway_provenance.lineage import Lineage
 from hiway_provenance.values import File
 from hiway_py.api.stores import open_run, open_stores
+from hiway_py.backends.yarn.site import mounts_for
 from hiway_py.config import Settings
 from hiway_py.config_files import load_settings
 from hiway_py.errors import HiwayError
 from hiway_py.master.sizing import HEADROOM, rounded_mb
 from hiway_py.storage.index import Index
 from hiway_py.storage.intake import Survey
-from hiway_py.storage.results import relative_path
+from hiway_py.storage.layout import relative_path
+from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.storage.store import Store
 
@@ -54,6 +56,14 @@ def usage(
     return {by: dict(groups) for by, groups in totals.items()}
 
 
+def stored_bytes(
+    settings: Settings | None = None, on: str | None = None, warn: Warn = lambda _: None
+) -> dict[str, int]:
+    """What each store holds now, before replication."""
+    stores = open_stores(settings or load_settings(), on, warn)
+    return {store.root: store.files.total_size(store.root) for store, runs in stores if runs}
+
+
 def suggest_settings(
     settings: Settings | None = None, on: str | None = None, warn: Warn = lambda _: None
 ) -> dict[str, dict[str, int | str]]:
@@ -83,7 +93,7 @@ def lineage(
 
     Of several runs that made it, the one that delivered it to this place counts, else the newest.
     """
-    path, digest = os.path.abspath(path), survey(path).hash
+    path, digest = _absolute(path), survey(path).hash
     found = [(b, s) for s, index in _indexes(settings, on, warn) for b in index.runs_with(digest)]
     found.sort(key=lambda each: (path.startswith(f"{each[0].out}/"), each[0].run), reverse=True)
     as_input = None
@@ -101,7 +111,7 @@ def lineage(
 
 def survey(path: str | os.PathLike[str]) -> File:
     try:
-        return Survey().add(os.path.abspath(path))
+        return Survey(Store(os.devnull, mounts_for(_absolute(path)))).add(_absolute(path))
     except HiwayError as error:
         raise HiwayError(error.message) from None
 
@@ -109,9 +119,9 @@ def survey(path: str | os.PathLike[str]) -> File:
 def maker_of(history: History, path: str, digest: str | None) -> Made | None:
     """Among files of equal content, the result that belongs at this path comes first, then one
     of this name. Without a `digest`, only the path counts."""
-    path, numbered = os.path.abspath(path), history.started.workflow.queries > 1
+    path = _absolute(path)
     results = {
-        result.file.identity: path.endswith(f"/{relative_path(answer, result, numbered)}")
+        result.file.identity: path.endswith(f"/{relative_path(history.started, answer, result)}")
         for answer in history.answers
         for result in answer.files
     }
@@ -148,3 +158,7 @@ def _indexes(
         for problem in index.problems:
             warn(problem)
         yield store, index
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    return os.fspath(path) if is_hdfs(os.fspath(path)) else os.path.abspath(path)

@@ -50,6 +50,9 @@ def plan_cleaning(
         live |= {run: brief.status == "running" for run, brief in briefs.items()}
         running = [run for run in known if live[run]]
         spared = {run: "it is running" for run in chosen if live[run]}
+        for run in chosen if store.user else ():
+            if run in briefs and briefs[run].user != store.user:
+                spared[run] = f"it belongs to {briefs[run].user}"
         for run in running:
             types = _reusable_types(store, run) if run in briefs else None
             for other in chosen:

@@ -58,7 +58,8 @@ def dry_run(submission: Submission) -> DryRun:
         Learner(Forecast(Estimates())),
         resume=started.resume,
     )
-    memory, survey = Memory(store, started), Survey(store)
+    memory = Memory(store, started, submission.workflow)
+    survey = Survey(store, memory.known_inputs)
     for record in submission.software(survey):
         master.input_known(record)
     tasks: dict[int, Prospect] = {}

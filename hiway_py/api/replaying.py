@@ -1,7 +1,7 @@
 """Running the tasks of a recorded run again."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -15,11 +15,13 @@ from hiway_py.api.asking import maker_of, survey
 from hiway_py.api.starting import PathLike, first_record
 from hiway_py.api.stores import find_run
 from hiway_py.backends.base import RecordedInputs, Submission
+from hiway_py.backends.yarn.site import mounts_for
 from hiway_py.config import Interpreters, software_paths
 from hiway_py.config_files import load_settings
 from hiway_py.errors import HiwayError
 from hiway_py.master.calls import without_prefixes
 from hiway_py.storage.bundle import Bundle
+from hiway_py.storage.paths import is_hdfs
 
 
 def prepare_replay(
@@ -29,13 +31,15 @@ def prepare_replay(
     overrides: Mapping[str, Any] | None = None,
     target: PathLike | None = None,
     out: PathLike | None = None,
+    layout: str | None = None,
     warn: Callable[[str], None] = lambda _: None,
 ) -> Submission:
     """`name` is a run or the path of a bundle. Give the result to `start`."""
     read: Callable[[File], Iterable[bytes]]
-    if os.path.isfile(name):
-        bundle = Bundle(os.fspath(name))
-        history, read, root, recorded = bundle.history, bundle.read, None, {}
+    held: Container[str] = ()
+    if os.path.isfile(name) or is_hdfs(os.fspath(name)):
+        bundle = Bundle(os.fspath(name), mounts_for)
+        history, read, held, root, recorded = bundle.history, bundle.read, bundle.held, None, {}
     else:
         with find_run(os.fspath(name), load_settings(config), warn=warn) as run:
             history, read, root = run.history(), run.store.read, run.store.root
@@ -64,10 +68,12 @@ def prepare_replay(
     )
     definition = msgspec.structs.replace(history.started.workflow, queries=queries, replay=replay)
     return Submission(
-        first_record(definition, settings, out),
+        first_record(
+            definition, settings, out, history.started.layout if layout is None else layout
+        ),
         languages.restore(definition),
         settings,
-        RecordedInputs(inputs, root, read),
+        RecordedInputs(inputs, root, read, held),
     )
 
 

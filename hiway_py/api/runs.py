@@ -15,8 +15,11 @@ from hiway_provenance.records import AnyRecord, RunEnded, RunStarted
 from hiway_provenance.summary import Summary
 from hiway_py import protocol
 from hiway_py.backends.base import Handle
+from hiway_py.backends.yarn.site import mounts_for
 from hiway_py.errors import HiwayError, describe
-from hiway_py.storage.results import deliver
+from hiway_py.storage.layout import check_pattern
+from hiway_py.storage.paths import is_hdfs
+from hiway_py.storage.results import Delivery
 from hiway_py.storage.run_folder import RunFolder
 
 _QUICKEST_POLL_S, _SLOWEST_POLL_S = 0.05, 2.0
@@ -27,7 +30,7 @@ _STOP_S = 3.0
 @dataclass(frozen=True)
 class Result:
     summary: Summary
-    values: list[Any]  # One for each query, None if it failed. A file is a `pathlib.Path`.
+    values: list[Any]  # One for each query, None if it failed. A file is a Path or an HdfsFile.
     out: str | None  # The folder with the files, if there are any.
 
 
@@ -71,21 +74,30 @@ class Run:
         assert self._final is not None
         return self._final
 
-    def result(self, out: str | os.PathLike[str] | None = None) -> Result:
-        """Wait, then deliver the files of the answers to `out`, or to where `submit` was told."""
-        summary, queries = self.wait(), self.started.workflow.queries
-        out = os.path.abspath(out or self.started.out)
+    def result(
+        self, out: str | os.PathLike[str] | None = None, layout: str | None = None
+    ) -> Result:
+        """Wait, then deliver the files of the answers, by default as `prepare` was told."""
+        summary, started = self.wait(), self.started
+        out = result_folder(os.fspath(out)) if out else started.out
+        if layout is not None:
+            check_pattern(layout, started.workflow.sources)
+            started = msgspec.structs.replace(started, layout=layout)
         try:
-            answers = deliver(self.store, summary.answers, queries > 1, out)
+            if is_hdfs(out) and self.store.mounts.access is None:
+                self.store.mounts.access = mounts_for(out).access
+            delivery = Delivery(self.store, started, summary.answers, out)
+            delivery.carry_out()
         except (OSError, HiwayError) as error:
-            hint = f"the results are kept; fetch them with `hiway attach {self.id} --out FOLDER`"
+            again = (
+                f"hiway attach {self.id} --out FOLDER{' --layout PATTERN' * bool(started.layout)}"
+            )
+            hint = f"the results are kept; fetch them with `{again}`"
             raise HiwayError(f"cannot deliver the results: {describe(error)}", hint=hint) from None
         finally:
             self._handle.clean_up()
-        values: list[Any] = [None] * queries
-        for answer, value in zip(summary.answers, answers, strict=True):
-            values[answer.query] = value
-        return Result(summary, values, out if any(a.files for a in summary.answers) else None)
+        has_files = any(answer.files for answer in summary.answers)
+        return Result(summary, delivery.values, out if has_files else None)
 
     def cancel(self) -> Summary:
         """Stop the run, and wait until it has let go of everything."""
@@ -140,5 +152,21 @@ class Run:
 
     def _close(self, ended: RunEnded) -> Summary:
         if self.folder.summary().status == "running":  # The master may have got there first.
-            self.folder.close(ended)
-        return self.folder.summary()
+            with suppress(PermissionError):  # It is a colleague's run.
+                self.folder.close(ended)
+        summary = self.folder.summary()
+        if summary.status == "running":
+            return msgspec.structs.replace(summary, status=ended.outcome, error=ended.error)
+        return summary
+
+
+def result_folder(out: str) -> str:
+    """Find out now, not after the run, that results could not go there."""
+    if is_hdfs(out):
+        return mounts_for(out).hdfs.qualified(out)
+    existing = out = os.path.abspath(out)
+    while not os.path.lexists(existing):
+        existing = os.path.dirname(existing)
+    if not os.path.isdir(existing) or not os.access(existing, os.W_OK):
+        raise HiwayError(f"--out {out}: {existing} is not a folder that you can write to")
+    return out

@@ -10,12 +10,12 @@ from typing import Any
 import hiway_py
 from hiway_provenance.records import Definition, RunStarted
 from hiway_py import languages
-from hiway_py.api.runs import Run
+from hiway_py.api.runs import Run, result_folder
 from hiway_py.backends.base import Submission
 from hiway_py.config import Settings, to_data
 from hiway_py.config_files import check_task_tables, load_settings
-from hiway_py.errors import HiwayError
 from hiway_py.master.plugins import find_scheduler
+from hiway_py.storage.layout import check_pattern
 from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.run_folder import new_run_id
 
@@ -34,6 +34,7 @@ def prepare(
     settings: Settings | None = None,
     data_dir: PathLike = ".",
     out: PathLike | None = None,
+    layout: str | None = None,
     resume: bool = False,
     synthetic: float | None = None,
     command: Sequence[str] = (),
@@ -52,7 +53,7 @@ def prepare(
     check_task_tables(settings, {function.name for function in evaluation.functions()})
     for warning in languages.require_runnable(definition, evaluation):
         warn(warning)
-    started = first_record(definition, settings, out)
+    started = first_record(definition, settings, out, layout or "")
     started.resume, started.command = resume, list(command)
     return Submission(started, evaluation, settings)
 
@@ -68,7 +69,11 @@ def start(submission: Submission, *, detach: bool = False) -> Run:
     return Run(local.start(submission, detach=detach))
 
 
-def first_record(definition: Definition, settings: Settings, out: PathLike | None) -> RunStarted:
+def first_record(
+    definition: Definition, settings: Settings, out: PathLike | None, layout: str
+) -> RunStarted:
+    if layout:
+        check_pattern(layout, definition.sources)
     run = new_run_id()
     return RunStarted(
         run=run,
@@ -79,18 +84,7 @@ def first_record(definition: Definition, settings: Settings, out: PathLike | Non
         settings=to_data(settings),
         scheduler=find_scheduler(settings),
         versions={"hiway": hiway_py.__version__, "python": platform.python_version()},
-        out=_result_folder(os.path.join("hiway-results", run) if out is None else os.fspath(out)),
+        out=result_folder(os.path.join("hiway-results", run) if out is None else os.fspath(out)),
+        layout=layout,
         directory=os.getcwd(),
     )
-
-
-def _result_folder(out: str) -> str:
-    """Find out now, not after the run, that results could not go there."""
-    if is_hdfs(out):
-        raise HiwayError(f"--out {out}: results can only be delivered to a local folder")
-    existing = out = os.path.abspath(out)
-    while not os.path.lexists(existing):
-        existing = os.path.dirname(existing)
-    if not os.path.isdir(existing) or not os.access(existing, os.W_OK):
-        raise HiwayError(f"--out {out}: {existing} is not a folder that you can write to")
-    return out

@@ -2,13 +2,14 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import NamedTuple
 
 from hiway_provenance.records import InputFound, Outcome, QueryFailed, Record, RunEnded, RunStarted
 from hiway_provenance.values import File
 from hiway_py import languages
 from hiway_py.config import Settings, software_paths
+from hiway_py.master.memory import Memory
 from hiway_py.protocol import Channel
 from hiway_py.storage.intake import InputIntake, Survey
 from hiway_py.storage.paths import absolute, is_hdfs
@@ -23,6 +24,7 @@ class RecordedInputs(NamedTuple):
     files: Mapping[str, File]
     store_root: str | None
     read: Callable[[File], Iterable[bytes]]
+    held: Container[str] = ()  # The hashes of the files in a bundle.
 
 
 class Submission(NamedTuple):
@@ -36,7 +38,12 @@ class Submission(NamedTuple):
 
     def needs_hdfs(self) -> bool:
         archives = [table.archive or "" for table in self.settings.tasks.values()]
-        return not self.recorded and any(map(is_hdfs, [*self.input_locations(), *archives]))
+        places = [] if self.recorded else [*self.input_locations(), *archives]
+        return any(map(is_hdfs, [*places, self.started.out]))
+
+    def intake(self, store: Store) -> InputIntake:
+        known = Memory(store, self.started, self.workflow).known_inputs
+        return InputIntake(store, self.started.run, known)
 
     def foregone_failure(self) -> list[Record]:
         """The whole journal, if inputs that are missing here already fail every query."""
@@ -72,11 +79,10 @@ class Submission(NamedTuple):
         """Bring into the store the inputs that the master could not reach by itself."""
         found: list[Record] = [*self.software(intake)]
         if self.recorded:
-            for path, file in self.recorded.files.items():
-                here = self.recorded.store_root == store.root
-                found.append(
-                    intake.found(path, file if here else intake.copy(file, self.recorded.read))
-                )
+            files, root, read, held = self.recorded
+            for path, file in files.items():
+                copy = intake.copy(file, None if root == store.root else read, held)
+                found.append(intake.found(path, copy))
         elif store.is_remote:
             data_dir = self.started.workflow.data_dir
             found += [intake.look_up(path, data_dir) for path in self._local_inputs()]

@@ -70,14 +70,16 @@ def usage(by: tuple[str, ...], suggest: bool, as_json: bool, **stores: Any) -> N
         for grouping, groups in api.usage(**stores).items()
         if not by or grouping in by
     }
+    stored = api.stored_bytes(stores["settings"], stores["on"])
     if as_json:
-        click.echo(printing.to_json(groupings))
+        click.echo(printing.to_json(groupings | {"stored_bytes": stored}))
         return
-    header = ("attempts", "core-h asked", "core-h used", "GB-h asked", "GB-h used")
+    header = ("attempts", "core-h asked", "core-h used", "GB-h asked", "GB-h used", "bytes made")
     tables = [
         printing.table([(grouping, *header), *((key, *row.values()) for key, row in rows.items())])
         for grouping, rows in groupings.items()
     ]
+    tables += [f"{root} holds {printing.size(size)}" for root, size in stored.items()]
     click.echo("\n\n".join(tables))
 
 
@@ -97,6 +99,7 @@ def _in_hours(spent: Spent) -> dict[str, float]:
         "core_hours_used": spent.cores_used / 3600,
         "gb_hours_asked": spent.memory_mb_asked / 1024 / 3600,
         "gb_hours_used": spent.memory_mb_used / 1024 / 3600,
+        "output_bytes": spent.output_bytes,
     }
 
 

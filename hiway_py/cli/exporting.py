@@ -20,9 +20,12 @@ from hiway_py.cli.options import say
     help="ro-crate and bundle are archives; the others are text.",
 )
 @click.option("--out", metavar="FILE", help="A new file. Without it, text goes to standard output.")
-def export(run: api.Run, format: str, out: str | None) -> None:
+@click.option(
+    "--refer", is_flag=True, help="Name large inputs by hash; do not put them in a bundle."
+)
+def export(run: api.Run, format: str, out: str | None, refer: bool) -> None:
     """Write a run in another tool's format, or as a bundle for `hiway replay`."""
-    exporting.export(run, format, out or sys.stdout.buffer)
+    exporting.export(run, format, out or sys.stdout.buffer, refer=refer)
 
 
 @click.command()

@@ -17,12 +17,16 @@ from hiway_py.cli.progress import Progress
 
 _EXIT_STATUS = {"succeeded": 0, "failed": 1, "interrupted": 130}
 
+_layout_option = click.option(
+    "--layout", metavar="PATTERN", help="Lay results out by their records, as in {sample}/{name}."
+)
 _execution_options = options.together(
     click.option("--on", type=options.BACKENDS, help="Where to run."),
     click.option("--slots", type=click.IntRange(1), metavar="N", help="The most cores in use."),
     click.option("--scheduler", metavar="NAME", help="The strategy that places tasks."),
     options.config,
     click.option("--out", metavar="DIR", help="Where results go.  [default: hiway-results/RUN]"),
+    _layout_option,
     click.option("--detach", is_flag=True, help="Print the run's id and leave it running."),
     options.as_json,
 )
@@ -74,13 +78,14 @@ def check(file: str, parameters: dict[str, str]) -> None:
 @click.command()
 @options.with_run
 @click.option("--out", metavar="DIR", help="Where result files go.  [default: as when started]")
+@_layout_option
 @options.as_json
-def attach(run: api.Run, out: str | None, as_json: bool) -> None:
+def attach(run: api.Run, out: str | None, layout: str | None, as_json: bool) -> None:
     """Follow a run to its end and fetch its results.
 
     Ctrl-C leaves the run going.
     """
-    _follow(run, out, as_json)
+    _follow(run, as_json, out, layout)
 
 
 def _take_overrides(given: dict[str, Any]) -> dict[str, Any]:
@@ -100,15 +105,17 @@ def _execute(submission: Submission, detach: bool, as_json: bool) -> None:
         try:
             where = "on YARN" if submission.settings.on == "yarn" else "locally"
             say(f"Run {run.id} has started {where}")
-            _follow(run, None, as_json)
+            _follow(run, as_json)
         except KeyboardInterrupt:
             _stop(run, as_json)
 
 
-def _follow(run: api.Run, out: str | None, as_json: bool) -> NoReturn:
+def _follow(
+    run: api.Run, as_json: bool, out: str | None = None, layout: str | None = None
+) -> NoReturn:
     with Progress(run) as progress:
         run.wait(progress.show)
-    _conclude(run, run.result(out), as_json)
+    _conclude(run, run.result(out, layout), as_json)
 
 
 def _stop(run: api.Run, as_json: bool) -> NoReturn:

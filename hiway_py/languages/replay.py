@@ -20,7 +20,7 @@ from hiway_provenance.records import (
 )
 from hiway_provenance.values import File, Function, Scalar, Value, essence, files_in, items_of
 from hiway_py.master.calls import PREFIX_DIGITS
-from hiway_py.task import Dropped, News, Ready, Unfolded
+from hiway_py.task import Dropped, Kept, News, Ready, Unfolded
 
 
 class ReplayWorkflow:
@@ -40,6 +40,7 @@ class ReplayWorkflow:
                 self._children[parent].append(ready.task)
         self._startable = [number for number, left in self._parents_left.items() if not left]
         self._files: dict[tuple[str, ...], File] = {}  # The new one for each that was recorded.
+        self._results = {each.file.identity for answer in replay.answers for each in answer.files}
         self._stale: set[str | bool] = set()
         self.finished = False
 
@@ -112,6 +113,7 @@ class ReplayWorkflow:
         for before, after in zip(olds, news, strict=False):
             if isinstance(before, File) and isinstance(after, File):
                 self._files[before.identity] = after
+                self._news += [Kept(after)] if before.identity in self._results else []
             if essence(before) != essence(after):
                 self._stale.update(_plain_values({output: before}))
                 differences.append(f"`{output}` was {_shown(before)}, and is now {_shown(after)}")

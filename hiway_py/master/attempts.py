@@ -1,5 +1,6 @@
 """Attempts: starting them, and what each way of ending means for the task."""
 
+import re
 from collections.abc import Callable, Mapping
 
 from hiway_provenance import records
@@ -7,14 +8,17 @@ from hiway_provenance.records import Failure, Report, Usage, Vote
 from hiway_py.config import GPU
 from hiway_py.master import voting
 from hiway_py.master.events import Command, Send
-from hiway_py.master.graph import Graph, GraphTask
+from hiway_py.master.graph import Graph
 from hiway_py.master.learning import Learner
 from hiway_py.master.pool import Pool, PoolWorker
 from hiway_py.master.sizing import Sizer
+from hiway_py.master.tasks import GraphTask
 from hiway_py.protocol import Abort, Launch
 from hiway_schedulers import Attempt, Run, Scheduler, Task, Worker
 
 MAX_LOSSES = 5  # Of one task: by then it is probably what kills its workers.
+# What tools say of an input that is a read-only link.
+_BARRED = re.compile(r"ermission denied|EACCES|not writable|other links?\b")
 
 
 class Attempts:
@@ -42,14 +46,14 @@ class Attempts:
         self._count = number = self._count + 1
         attempt = self.running[number] = Attempt(number, task, worker, self._run.now)
         task.attempts.append(attempt)
-        self._graph.start(task)
+        self._graph.ready.remove(task, "running")
         self._learner.started(attempt)
         kind, asked = task.kind, task.settings
         environment = asked.env | self._visible_gpus(attempt) if asked.resources else asked.env
         launch = Launch(
             *(number, task.cores, share_mb(attempt), kind.function),
             *(task.call.arguments, task.call.inputs, task.prefix, environment),
-            *(kind.software, float(asked.time_limit), task.private_inputs),
+            *(kind.software, float(asked.time_limit), asked.temporary, task.private_inputs),
         )
         self._commands += (
             Send(worker.id, launch),
@@ -79,9 +83,11 @@ class Attempts:
                 task, Failure(message, task.place, report.hint, attempt.worker.node, report)
             )
 
-    def evict(self, worker: Worker, reason: str, peaks: Mapping[int, int] | None = None) -> None:
+    def evict(
+        self, worker: PoolWorker, reason: str, peaks: Mapping[int, int] | None = None
+    ) -> None:
         """The worker is gone. With `peaks`, by attempt, it was killed for its memory."""
-        attempts = list(worker.attempts.values())
+        attempts = worker.all_attempts()
         over = [a for a in attempts if peaks and peaks.get(a.id, 0) > share_mb(a) * 2**20]
         for attempt in attempts:
             report = Report("lost", Usage(), error=f"its worker was lost: {reason}")
@@ -105,7 +111,7 @@ class Attempts:
         self._close(attempt, report, final=True)
         task.node = attempt.worker.node
         self._graph.end(task, report.outputs)
-        self._graph.resize_waiting(task.type)
+        self._graph.ready.resize(task.type)
 
     def _is_confirmed(self, attempt: Attempt, task: GraphTask, report: Report) -> bool:
         """If it is not, the attempt is closed here, and the task goes on or fails."""
@@ -137,7 +143,7 @@ class Attempts:
         """Whether the task is to be given up, and the memory that it needs if not."""
         task.failures += report.ending == "failed"
         task.losses += report.ending == "lost"
-        task.private_inputs |= report.ending in ("failed", "input-changed")
+        task.private_inputs |= report.ending == "input-changed" or bool(_BARRED.search(report.log))
         if report.ending == "expired":
             task.outlasted_s = max(task.outlasted_s, self._run.now - attempt.started)
         if report.ending == "out-of-memory":

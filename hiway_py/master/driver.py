@@ -33,6 +33,8 @@ from hiway_py.master.server import Connection
 from hiway_py.master.state import Master
 from hiway_py.storage.index import Index, write_digest
 from hiway_py.storage.intake import InputIntake
+from hiway_py.storage.paths import is_hdfs
+from hiway_py.storage.results import Delivery
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.task import InputWanted, Workflow
 from hiway_schedulers import Forecast
@@ -76,10 +78,10 @@ class Driver:
         assert isinstance(started, records.RunStarted)
         self._folder = folder
         self._provider = provider
-        self._data_dir = started.workflow.data_dir
+        self._started = started
         settings = from_data(started.settings, Settings)
-        self._memory = Memory(folder.store, started)
-        self._background = Background(4)
+        self._memory = Memory(folder.store, started, workflow)
+        self._background = Background(8)
         past = Index(folder.store, ignoring=folder.run, ended_only=True)
         history = past.experience({function.name for function in workflow.functions()})
         learner, strategy = (
@@ -91,7 +93,14 @@ class Driver:
         languages = {function.language for function in workflow.functions()}
         interpreters = {each: getattr(settings.interpreters, each.lower()) for each in languages}
         store = folder.store
-        self._welcome = protocol.Welcome(folder.run, store.root, store.mounts.access, interpreters)
+        self._welcome = protocol.Welcome(
+            folder.run,
+            store.root,
+            store.mounts.access,
+            interpreters,
+            settings.workers.cache * 2**20,
+            started.fill_limit,
+        )
         self._digester = Digester()
         self._summary = self._digester.tally.summary
         for record in opening:
@@ -104,9 +113,10 @@ class Driver:
         self._expected: dict[int, int] = {}  # The memory of each worker that has yet to call in.
         self._peaks: dict[int, dict[int, int]] = {}
         self._unhandled: list[Event] = []  # Not urgent: they go along with the next event.
+        self._hashed: set[str] = set()
         self._watchers: set[Connection] = set()
         self._recalls: list[events.Recall] = []
-        self._recalling = False
+        self._recalling = self._placing = False
         self._began = time.monotonic()
         self._loop = asyncio.new_event_loop()
         self._ended = asyncio.Event()
@@ -195,10 +205,13 @@ class Driver:
 
     def _on_message(self, connection: Connection, message: protocol.AnyMessage) -> None:
         match message:
-            case protocol.Finished(attempt, report, contents):
+            case protocol.Finished(attempt, report, contents, hashed):
                 if not self._ended.is_set():
                     self._keeper.add_files(files_in(report.outputs.values()), contents)
+                    self._note_hashes(hashed)
                 self._handle(events.AttemptFinished(attempt, report))
+            case protocol.Exited(attempt):
+                self._handle(events.AttemptExited(attempt))
             case protocol.Hello(protocol.VERSION, worker) if worker in self._expected:
                 memory_mb = self._expected.pop(worker)
                 connection.worker, self._workers[worker] = worker, connection
@@ -214,8 +227,15 @@ class Driver:
             case protocol.Watch():
                 self._watchers.add(connection)
                 self._report_progress(connection)
+            case protocol.Stop() if self._placing and not self._ended.is_set():
+                self._carry_out([records.RunEnded("interrupted")])
             case protocol.Stop():
                 self._handle(events.Halt("interrupted"))
+
+    def _note_hashes(self, hashed: dict[str, str]) -> None:
+        if new := {k: v for k, v in hashed.items() if k not in self._hashed}:
+            self._hashed.update(new)
+            self._carry_out([records.InputsHashed(new)])
 
     def _on_close(self, connection: Connection) -> None:
         self._watchers.discard(connection)
@@ -230,12 +250,16 @@ class Driver:
     # Commands
 
     def _carry_out(self, commands: Sequence[Command]) -> None:
-        recorded, now = [], time.time()
+        recorded, doomed, now = [], [], time.time()
         for command in commands:
             if isinstance(command, events.Send):
                 self._send(command)
             elif isinstance(command, InputWanted):
                 self._want_input(command.path)
+            elif isinstance(command, events.Discard):
+                doomed += command.files
+            elif isinstance(command, records.RunEnded) and self._has_results_to_place():
+                self._place_results(command)
             elif isinstance(command, events.Recall):
                 self._recalls.append(command)
             else:
@@ -246,6 +270,8 @@ class Driver:
                     self._order(command)
         if recorded:
             self._keeper.add_records(recorded)
+        if doomed:
+            self._keeper.discard(doomed)
         if self._recalls and not self._recalling:
             self._recall()
 
@@ -283,23 +309,49 @@ class Driver:
 
         self._background.submit(work).add_done_callback(lambda done: self._soon(resume, done))
 
+    def _has_results_to_place(self) -> bool:
+        has_files = any(answer.files for answer in self._summary.answers)
+        return is_hdfs(self._started.out) and has_files and not self._placing
+
+    def _place_results(self, ended: records.RunEnded) -> None:
+        """Results for HDFS are written from here, so that they pass through no client."""
+        self._placing = True
+        started, answers = self._started, self._summary.answers
+
+        def place() -> records.RunEnded:
+            try:
+                self._keeper.flush()
+                Delivery(self._folder.store, started, answers, started.out).carry_out()
+            except (OSError, HiwayError) as error:
+                return records.RunEnded("failed", f"cannot deliver the results: {describe(error)}")
+            return ended
+
+        if ended.outcome == "interrupted":
+            self._carry_out([ended])
+        else:
+            self._carry_out(
+                [records.Waiting({"": f"its results are being written to {started.out}"})]
+            )
+            self._offload(place, lambda last: self._carry_out([last]))
+
     def _recall(self) -> None:
         """One batch at a time. Those that come up meanwhile form the next."""
         batch, self._recalls = self._recalls[:_RECALL_BATCH], self._recalls[_RECALL_BATCH:]
         self._recalling = True
 
         def tell(recalled: events.Recalled) -> None:
+            self._note_hashes(recalled.hashed)
             self._recalling = False
             self._handle(recalled)
 
         self._offload(lambda: self._memory.recall(batch), tell)
 
     def _want_input(self, path: str) -> None:
-        intake = InputIntake(self._folder.store, self._folder.run)
+        intake = InputIntake(self._folder.store, self._folder.run, self._memory.known_inputs)
 
         def tell(answer: InputFound | InputMissing) -> None:
             if isinstance(answer, InputFound):
                 self._keeper.add_files([answer.file], intake.contents)
             self._handle(answer)
 
-        self._offload(lambda: intake.look_up(path, self._data_dir), tell)
+        self._offload(lambda: intake.look_up(path, self._started.workflow.data_dir), tell)

@@ -21,7 +21,7 @@ from hiway_provenance.records import (
     WorkerGranted,
 )
 from hiway_provenance.values import File, Function
-from hiway_py.protocol import Abort, Launch
+from hiway_py.protocol import Abort, Launch, Prefetch
 from hiway_py.task import InputWanted
 from hiway_schedulers import Node
 
@@ -64,6 +64,10 @@ class WorkerLost(Struct):
     peaks: Mapping[int, int] = {}  # By attempt, as it last reported them.
 
 
+class AttemptExited(Struct):
+    attempt: int
+
+
 class AttemptFinished(Struct):
     attempt: int
     report: Report
@@ -71,6 +75,7 @@ class AttemptFinished(Struct):
 
 class Recalled(Struct):
     verdicts: Sequence[TaskReused | TaskNotReused]
+    hashed: dict[str, str]  # What those runs knew of the provisional hashes of the inputs.
 
 
 class Halt(Struct):
@@ -88,6 +93,7 @@ Event = (
     | DiskFree
     | WorkerSilent
     | WorkerLost
+    | AttemptExited
     | AttemptFinished
     | InputFound
     | InputMissing
@@ -98,7 +104,7 @@ Event = (
 
 class Send(Struct):
     worker: int
-    message: Launch | Abort
+    message: Launch | Prefetch | Abort
 
 
 class Recall(Struct):
@@ -110,4 +116,10 @@ class Recall(Struct):
     verify: int
 
 
-Command = Send | InputWanted | Recall | Record
+class Discard(Struct):
+    """Delete these temporary files, once all that has been recorded so far is durable."""
+
+    files: list[File]
+
+
+Command = Send | Discard | InputWanted | Recall | Record

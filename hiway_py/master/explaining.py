@@ -3,8 +3,8 @@
 from hiway_provenance.records import Failure
 from hiway_py.config import Settings
 from hiway_py.master.admission import CORES, DISK, MEMORY, Admission
-from hiway_py.master.graph import GraphTask
 from hiway_py.master.pool import Pool
+from hiway_py.master.tasks import GraphTask
 from hiway_py.worker.slot import missing_interpreter
 from hiway_schedulers import Run, Worker
 

@@ -1,49 +1,24 @@
 """The tasks of a run: what the workflow unfolds, and what it is told about them in return."""
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterator
-from typing import Literal
-
-from msgspec import Struct
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from hiway_provenance import records
-from hiway_provenance.digest import total_size
-from hiway_provenance.records import Failure, Place, Vote
-from hiway_provenance.values import File, Function, Value
-from hiway_py.config import Settings, TaskSettings, software_paths
+from hiway_provenance.records import Failure
+from hiway_provenance.values import File, Function, Value, files_in, items_of, total_size
+from hiway_py.config import Settings, software_paths
 from hiway_py.master import calls
-from hiway_py.master.admission import Admission, ChoosyTask
-from hiway_py.master.events import Command, Recall
+from hiway_py.master.admission import Admission
+from hiway_py.master.events import Command, Discard, Recall
 from hiway_py.master.sizing import Sizer
+from hiway_py.master.tasks import GraphTask, ReadyTasks, TaskType
+from hiway_py.master.temporaries import Temporaries
 from hiway_py.storage.store import SMALL_BYTES, large_files
-from hiway_py.task import Dropped, Ready, Unfolded, Workflow
-from hiway_schedulers import Scheduler
+from hiway_py.task import Dropped, Kept, News, Ready, Unfolded, Workflow
+from hiway_schedulers import Scheduler, Task
 
-_RESIZE_FACTOR, _TRIFLE_MB = 1.3, 256
-
-
-class TaskType(Struct, eq=False):
-    function: Function
-    digest: str
-    settings: TaskSettings
-    interpreter: str
-    software: list[File]  # Its `bin` folder and its archive, in the order of its PATH.
-
-
-class GraphTask(ChoosyTask, eq=False, kw_only=True):
-    kind: TaskType
-    place: Place
-    after: int | None
-    stated: tuple[int, int]  # The cores and memory that the workflow file asks for.
-    prefix: str = ""
-    call: calls.Call | None = None
-    twins: list[int] = []  # Identical calls, which share this one's result.
-    failures: int = 0
-    losses: int = 0
-    private_inputs: bool = False
-    least_mb: int = 0  # What its earlier attempts have shown that it needs.
-    votes: list[Vote] = []
-    result: dict[str, Value] | Failure | None = None
+Result = dict[str, Value] | Failure | None  # None if nobody waits for one.
 
 
 class Graph:
@@ -54,107 +29,91 @@ class Graph:
         scheduler: Scheduler,
         admission: Admission,
         sizer: Sizer,
+        ready: ReadyTasks,
         commands: list[Command],
         resume: bool,
         *,
         obstacle: Callable[[GraphTask], Failure | None],
         abort: Callable[[GraphTask], None],
     ) -> None:
-        self._admission = admission
-        self._sizer = sizer
+        self.workflow, self._settings, self._scheduler = workflow, settings, scheduler
+        self._admission, self._sizer, self.ready = admission, sizer, ready
+        self._commands, self._resume = commands, resume
+        self._obstacle, self._abort = obstacle, abort
         self.inputs: dict[str, File] = {}
-        self._ready_by_type: defaultdict[str, OrderedDict[int, GraphTask]] = defaultdict(
-            OrderedDict
-        )
-        self.workflow = workflow
-        self._settings = settings
-        self._scheduler = scheduler
-        self._commands = commands
-        self._obstacle = obstacle
-        self._abort = abort
-        self._resume = resume
         self._types: dict[Function, TaskType] = {}
         self._tasks: dict[int, GraphTask] = {}
         self._by_key: dict[str, GraphTask] = {}
-        self._prefixes: set[str] = set()
+        self._by_prefix: dict[str, GraphTask] = {}
         self._last_ended: int | None = None
-        self.ready_count = 0
+        self._temporaries = Temporaries()
+        self._has_temporaries = any(table.temporary for table in settings.tasks.values())
+        self._remakes: dict[Task, GraphTask] = {}  # By the task that each repeats.
+        self._remake_count = self._held_answers = 0
+        self._waiters: dict[GraphTask, list[Callable[[], None]]] = {}
+        self._agenda: deque[Callable[[], None]] = deque()
         self.has_failed = False
+
+    @property
+    def finished(self) -> bool:
+        return self.workflow.finished and not self._held_answers
 
     def open_tasks(self) -> Iterator[GraphTask]:
         return (t for i, t in list(self._tasks.items()) if t.id == i and t.state != "ended")
 
     def advance(self) -> None:
-        while news := self.workflow.advance():
+        while (news := self.workflow.advance()) or self._agenda:
             for item in news:
-                match item:
-                    case Unfolded():
-                        self._unfold(item)
-                    case Ready():
-                        self._ready(item)
-                    case Dropped():
-                        if (task := self._tasks[item.task]).id == item.task:
-                            self.abandon(task, None)
-                    case records.QueryAnswered():
-                        self._answer(item)
-                    case _:
-                        self.has_failed |= isinstance(
-                            item, records.QueryFailed | records.TaskDiffers
-                        )
-                        self._commands.append(item)
+                self._hear(item)
+            while self._agenda:
+                self._agenda.popleft()()
         self._last_ended = None
+        if self._has_temporaries:
+            for task in list(self.ready.let_in()):
+                self._check_again(task)
+            over = self.finished and not self.has_failed
+            if unneeded := list(self._temporaries.unneeded(run_is_over=over)):
+                self._commands.append(Discard(unneeded))
 
     def recalled(self, verdict: records.TaskReused | records.TaskNotReused) -> None:
         task = self._tasks[verdict.task]
-        if task.state == "recalling":
-            self._commands.append(verdict)
-            if isinstance(verdict, records.TaskReused):
-                self.end(task, verdict.outputs)
-            else:
-                self.enqueue(task)
-
-    def first_ready_of_each_type(self) -> list[GraphTask]:
-        return [next(iter(tasks.values())) for tasks in self._ready_by_type.values() if tasks]
+        if task.state != "recalling":
+            return
+        self._commands.append(verdict)
+        if isinstance(verdict, records.TaskNotReused):
+            self._gather_inputs(task)
+            return
+        if verdict.is_deleted:
+            gone = [f for f in files_in(verdict.outputs.values()) if f.is_temporary]
+            self._temporaries.absent |= {file.copy: task for file in gone}
+        self.end(task, verdict.outputs, reused=True)
 
     def enqueue(self, task: GraphTask) -> None:
-        task.state = "ready"
-        task.memory_mb = self._size(task)
-        task.shape = self._admission.shape(task)
-        self.ready_count += 1
-        self._ready_by_type[task.type][task.id] = task
-        self._scheduler.ready(task)
-        if self._admission.is_timed or task.least_mb:
-            self.fail_obstructed(task)
+        self.ready.add(task)
+        self._check_again(task)
 
-    def resize_waiting(self, name: str) -> None:
-        """Tasks that were queued before anything was known of their type may need much more."""
-        waiting = self._ready_by_type[name]
-        first = next(iter(waiting.values()), None)
-        if first and self._size(first) > max(_RESIZE_FACTOR * first.memory_mb, _TRIFLE_MB):
-            for task in list(waiting.values()):
-                self._leave_ready(task, "ended")
-                self._scheduler.ended(task)
-                task.state, task.memory_mb = "unfolded", self._size(task)
-                self._scheduler.unfolded(task)
-                self.enqueue(task)
-
-    def start(self, task: GraphTask) -> None:
-        self._leave_ready(task, "running")
-
-    def end(self, task: GraphTask, result: dict[str, Value] | Failure | None) -> None:
-        """A result of None means that nobody waits for one."""
-        self._leave_ready(task, "ended")
-        task.result, task.call = result, None
-        task.large_inputs = ()
+    def end(self, task: GraphTask, result: Result, *, reused: bool = False) -> None:
+        self.ready.remove(task, "ended")
+        task.result, task.call, task.large_inputs = result, None, ()
+        outputs = list(files_in(result.values())) if isinstance(result, dict) else []
+        if not any(file.is_temporary for file in outputs):
+            task.record = None
+        elif not reused:
+            self._temporaries.made(task, outputs)
+        if self._has_temporaries:
+            self._temporaries.ended(task, succeeded=isinstance(result, dict))
         self._last_ended = task.id
         self._scheduler.ended(task)
-        for task_id in (task.id, *task.twins):
-            self._tell(task_id, result)
+        if task in self._waiters:
+            self._agenda += self._waiters.pop(task)
+        else:
+            for task_id in (task.id, *task.twins):
+                self._tell(task_id, result)
 
     def abandon(self, task: GraphTask, failure: Failure | None) -> None:
         if task.state == "running":
             self._abort(task)
-        elif task.state in ("recalling", "ready"):
+        elif task.state != "ended" and task.record:
             self._commands.append(records.TaskAbandoned(task.id, failure))
         if task.state != "ended":
             self.end(task, failure)
@@ -163,17 +122,31 @@ class Graph:
         if task.state != "running" and (obstacle := self._obstacle(task)):
             self.abandon(task, obstacle)
 
-    def _leave_ready(self, task: GraphTask, state: Literal["running", "ended"]) -> None:
-        if task.state == "ready":
-            self.ready_count -= 1
-            del self._ready_by_type[task.type][task.id]
-        task.state = state
+    def _check_again(self, task: GraphTask) -> None:
+        if self._admission.is_timed or task.least_mb:
+            self.fail_obstructed(task)
 
-    def _size(self, task: GraphTask) -> int:
-        stated_mb = task.settings.memory or task.stated[1]
-        return max(self._sizer.first_guess(task, stated_mb), task.least_mb)
+    # News from the workflow
 
-    def _tell(self, task_id: int, result: dict[str, Value] | Failure | None) -> None:
+    def _hear(self, news: News) -> None:
+        match news:
+            case Unfolded():
+                self.fail_obstructed(self._unfold(news))
+            case Ready():
+                self._ready(news)
+            case Dropped():
+                if (task := self._tasks[news.task]).id == news.task:
+                    self.abandon(task, None)
+            case Kept():
+                self._temporaries.keep(news.file)
+            case records.QueryAnswered():
+                self._held_answers += 1
+                self._answer(news)
+            case _:
+                self.has_failed |= isinstance(news, records.QueryFailed | records.TaskDiffers)
+                self._commands.append(news)
+
+    def _tell(self, task_id: int, result: Result) -> None:
         if isinstance(result, Failure):
             self.workflow.task_failed(task_id, result)
         elif result is not None:
@@ -190,14 +163,13 @@ class Graph:
             self._commands.append(records.FunctionUsed(digest, function))
         return self._types[function]
 
-    def _unfold(self, news: Unfolded) -> None:
-        kind = self._type(news.function)
-        parents = self._distinct(news.parents)
+    def _unfold(self, news: Unfolded) -> GraphTask:
+        kind, parents = self._type(news.function), self._distinct(news.parents)
         task = self._tasks[news.task] = GraphTask(
             id=news.task,
             type=kind.function.name,
             cores=kind.settings.cores or news.cores or 1,
-            memory_mb=kind.settings.memory or news.memory_mb,
+            memory_mb=0,
             may_copy=kind.settings.safe_to_copy,
             parents=parents,
             depth=1 + max([parent.depth for parent in parents], default=-1),
@@ -209,50 +181,63 @@ class Graph:
             stated=(news.cores, news.memory_mb),
         )
         task.is_choosy = self._admission.is_choosy(task)
-        task.memory_mb = self._size(task)
+        self.ready.size(task)
         for parent in parents:
             if parent.state != "ended":
                 parent.children.append(task)
+        if self._has_temporaries:
+            self._temporaries.unfolded(task, [each for each in parents if each.settings.temporary])
         self._scheduler.unfolded(task)
-        self.fail_obstructed(task)
+        return task
 
     def _ready(self, news: Ready) -> None:
         task = self._tasks[news.task]
         if task.state == "ended":
             return
-        kind, call = task.kind, calls.stage(news.arguments)
-        key = calls.content_key(
-            kind.digest, call, kind.interpreter, kind.settings.env, kind.software
-        )
-        first = self._by_key.setdefault(key, task)
+        record = self._take_arguments(task, news.arguments, news.parents)
+        first = self._by_key.setdefault(record.key, task)
         if first is not task:
             self._merge(task, first)
             return
-        task.prefix, task.call = news.prefix or f"{key[: calls.PREFIX_DIGITS]}_", call
-        self._prefixes.add(task.prefix)
+        task.prefix = news.prefix or f"{record.key[: calls.PREFIX_DIGITS]}_"
+        self._by_prefix[task.prefix] = task
+        self._commands.append(record)
+        if self._resume:
+            task.state, kind = "recalling", task.kind
+            self._commands.append(
+                Recall(record, kind.function, kind.software, kind.settings.verify)
+            )
+        else:
+            self._gather_inputs(task)
+
+    def _take_arguments(
+        self, task: GraphTask, arguments: dict[str, Value], parents: list[int]
+    ) -> records.TaskReady:
+        kind = task.kind
+        call = task.call = calls.stage(arguments)
+        key = calls.content_key(
+            kind.digest, call, kind.interpreter, kind.settings.env, kind.software
+        )
         task.least_mb = self._sizer.known_need(key)
-        task.parents = self._distinct(news.parents)
-        task.input_bytes = total_size(news.arguments)
+        task.parents = self._distinct(parents)
+        task.input_bytes = total_size(arguments)
         if task.input_bytes > SMALL_BYTES:
             task.large_inputs = large_files(call.inputs.values())
-        parents = [parent.id for parent in task.parents]
-        ready = records.TaskReady(
-            *(task.id, key, task.type, kind.digest, task.place),
-            *(news.arguments, parents, task.after, *task.stated),
+        if self._has_temporaries:
+            task.reads_temporary = self._temporaries.reads(task, call.inputs.values())
+        task.record = records.TaskReady(
+            *(task.id, key, task.type, kind.digest, task.place, arguments),
+            *([parent.id for parent in task.parents], task.after, *task.stated),
         )
-        self._commands.append(ready)
-        if self._resume:
-            task.state = "recalling"
-            self._commands.append(Recall(ready, kind.function, kind.software, kind.settings.verify))
-        else:
-            self.enqueue(task)
+        return task.record
 
     def _distinct(self, tasks: list[int]) -> list[GraphTask]:
         return list(dict.fromkeys(map(self._tasks.__getitem__, tasks)))
 
     def _merge(self, twin: GraphTask, first: GraphTask) -> None:
-        twin.state = "ended"
+        twin.state, twin.record, twin.call = "ended", None, None
         self._scheduler.ended(twin)
+        self._temporaries.merged(twin, first)
         self._tasks[twin.id] = first
         if first.state == "ended":
             self._tell(twin.id, first.result)
@@ -261,6 +246,86 @@ class Graph:
 
     def _answer(self, answer: records.QueryAnswered) -> None:
         for result in answer.files:
-            if result.file.prefix:
-                result.name = calls.without_prefixes(result.name, self._prefixes)
+            result.file = self._temporaries.current(result.file)
+            self._temporaries.keep(result.file)
+        lacking = self._await([each.file for each in answer.files], partial(self._answer, answer))
+        if lacking is True:
+            return
+        self._held_answers -= 1
+        if lacking:
+            self._hear(records.QueryFailed(answer.query, lacking))
+            return
+        for result in answer.files:
+            if maker := self._by_prefix.get(result.file.prefix[: calls.PREFIX_DIGITS + 1]):
+                result.name = calls.without_prefixes(result.name, self._by_prefix)
+                result.task, result.function = maker.id, maker.type
         self._commands.append(answer)
+
+    # Temporary files that are needed though they are gone
+
+    def _gather_inputs(self, task: GraphTask) -> None:
+        if task.record is None or task.state == "ended":
+            return
+        if self._temporaries.absent:
+            self._use_remade_inputs(task, task.record)
+            files = files_in(task.record.arguments.values())
+            lacking = self._await(files, partial(self._gather_inputs, task))
+            if lacking:
+                task.state = "unfolded"
+                if lacking is not True:
+                    self.abandon(task, lacking)
+                return
+        self.enqueue(task)
+
+    def _use_remade_inputs(self, task: GraphTask, record: records.TaskReady) -> None:
+        current = self._temporaries.current
+        remade = [current(f) for f in files_in(record.arguments.values()) if current(f) is not f]
+        if remade:
+            arguments: dict[str, Value] = {}
+            for name, value in record.arguments.items():
+                items = [
+                    current(each) if isinstance(each, File) else each for each in items_of(value)
+                ]
+                arguments[name] = items if isinstance(value, list) else items[0]
+            makers = [self._temporaries.remakers[file.copy].id for file in remade]
+            self._commands.append(self._take_arguments(task, arguments, record.parents + makers))
+
+    def _await(self, files: Iterable[File], then: Callable[[], None]) -> bool | Failure:
+        """Have the absent ones made again. True if that is under way; `then` follows."""
+        makers = [*filter(None, map(self._temporaries.maker_if_absent, files))]
+        remakes = [self._remakes.get(maker) or self._remake(maker) for maker in makers]
+        if not remakes:
+            return False
+        for remake in remakes:
+            if isinstance(remake.result, Failure):
+                return remake.result
+        self._waiters[remakes[-1]].append(then)
+        return True
+
+    def _remake(self, maker: Task) -> GraphTask:
+        """A new task with a negative number, which the workflow knows nothing of."""
+        assert isinstance(maker, GraphTask) and maker.record is not None
+        while (number := -1 - self._remake_count) in self._tasks:
+            self._remake_count += 1
+        record = maker.record
+        news = Unfolded(number, maker.kind.function, maker.place, record.parents, *maker.stated)
+        remake = self._remakes[maker] = self._unfold(news)
+        remake.prefix = maker.prefix
+        self._commands += (
+            self._take_arguments(remake, record.arguments, record.parents),
+            records.TaskNotReused(number, "its temporary output is needed again"),
+        )
+        self._waiters[remake] = [partial(self._replace_outputs, maker, remake)]
+        self._agenda.append(partial(self._gather_inputs, remake))
+        return remake
+
+    def _replace_outputs(self, maker: GraphTask, remake: GraphTask) -> None:
+        if isinstance(maker.result, dict) and isinstance(remake.result, dict):
+            old, new = (list(files_in(each.values())) for each in (maker.result, remake.result))
+            if [file.name for file in old] == [file.name for file in new]:
+                del self._remakes[maker]
+                self._temporaries.replace(old, new, remake)
+                return
+        if not isinstance(remake.result, Failure):
+            message = f"`{maker.type}` was run again for its temporary outputs, but made others"
+            remake.result = Failure(message, maker.place, "run without --resume")

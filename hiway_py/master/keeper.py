@@ -1,6 +1,7 @@
 """Makes records and small files durable, in groups and off the path of dispatch."""
 
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 
@@ -29,6 +30,7 @@ class Keeper:
         self._lock = threading.Lock()
         self._lines: list[bytes] = []
         self._pieces: list[bytes] = []
+        self._doomed: list[str] = []
         self._blobs: list[str] = []
         self._packed_bytes = self._durable_bytes = 0
         self._recent: OrderedDict[str, tuple[bytes, int]] = OrderedDict()
@@ -53,7 +55,7 @@ class Keeper:
         with self._lock:
             self._pieces.append(piece)
             if not self._store.is_remote:  # What HDFS has closed is durable already.
-                self._blobs += [self._store.blob(leaf.hash) for leaf in leaves if leaf.stamp]
+                self._blobs += [self._store.blob(leaf) for leaf in leaves if leaf.stamp]
         for digest, content in contents.items():
             if self._recent.pop(digest, None) is None:
                 self._recent_bytes += len(content) + _BYTES_PER_ENTRY
@@ -65,6 +67,13 @@ class Keeper:
             self._recent.popitem(last=False)
             self._recent_bytes -= len(content) + _BYTES_PER_ENTRY
 
+    def discard(self, files: Iterable[File]) -> None:
+        """After the records that have been added so far."""
+        doomed = [self._store.blob(leaf) for f in files for leaf in f.leaves() if leaf.temporary]
+        with self._lock:
+            self._doomed += doomed
+        self._pending.set()
+
     def contents_for(self, files: Iterable[File]) -> Contents:
         """What a worker cannot read from the store yet, and what else fits into a message."""
         contents, room = {}, MESSAGE_BYTES
@@ -75,6 +84,11 @@ class Keeper:
                     contents[leaf.hash] = content
                     room -= leaf.size
         return contents
+
+    def flush(self) -> None:
+        """Blocks until the files that have been added so far are in the store."""
+        while self._durable_bytes < self._packed_bytes and not self.error:
+            time.sleep(0.01)
 
     def close(self) -> None:
         """Blocks until all is durable, or `error` says why it is not."""
@@ -91,6 +105,7 @@ class Keeper:
             with self._lock:
                 pieces, self._pieces = self._pieces, []
                 blobs, self._blobs = self._blobs, []
+                doomed, self._doomed = self._doomed, []
                 lines, self._lines = self._lines, []
             try:
                 for blob in blobs:
@@ -101,6 +116,8 @@ class Keeper:
                     self._durable_bytes += len(data)
                 if lines:
                     self._segment.append(b"".join(lines))
+                for location in doomed:
+                    self._store.files.delete(location)
             except OSError as error:
                 self.error = f"cannot write to the store: {describe(error)}"
                 self._on_error(self.error)

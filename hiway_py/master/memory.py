@@ -1,8 +1,9 @@
 """What earlier runs can do for this one. Everything here blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
+from hiway_provenance.digest import Experience
 from hiway_provenance.history import History, TaskHistory
 from hiway_provenance.records import AttemptEnded, Record, RunStarted, TaskNotReused, TaskReused
 from hiway_provenance.values import File
@@ -12,10 +13,12 @@ from hiway_py.master.reasons import Comparison
 from hiway_py.storage.index import Index
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.storage.store import Store
+from hiway_py.task import Workflow
 
 
 class Memory:
-    def __init__(self, store: Store, started: RunStarted) -> None:
+    def __init__(self, store: Store, started: RunStarted, workflow: Workflow) -> None:
+        self._types = {function.name for function in workflow.functions()}
         self._store = store
         self._started = started
         self._histories: dict[str, History] = {}
@@ -24,6 +27,7 @@ class Memory:
 
     def recall(self, wanted: Sequence[Recall]) -> Recalled:
         """Reuse the newest result of each task that is still whole, or say why there is none."""
+        known_before = len(self._histories)
         reused: dict[int, TaskReused] = {}
         reasons: dict[int, str] = {}
         searches = {each.ready.task: self._same_calls(each.ready.key) for each in wanted}
@@ -37,21 +41,40 @@ class Memory:
                     reasons.setdefault(task, _unfinished(run, earlier))
                 elif earlier.agreeing_votes < votes_needed[task]:
                     reasons.setdefault(task, f"its result from run {run} was not verified")
-                elif broken := [file for file in leaves[task] if id(file) in damage]:
+                elif broken := [f for f in leaves[task] if id(f) in damage and not f.temporary]:
                     fault = f"'{broken[0].name}' from run {run} is {damage[id(broken[0])]}"
                     reasons.setdefault(task, f"its stored output {fault}")
-                elif origin := earlier.reused:
-                    reused[task] = TaskReused(task, earlier.outputs, origin.run, origin.original)
                 else:
-                    reused[task] = TaskReused(task, earlier.outputs, run, earlier.ready.task)
+                    origin = earlier.reused or TaskReused(task, {}, run, earlier.ready.task)
+                    deleted = any(id(f) in damage or self._may_vanish(f) for f in leaves[task])
+                    reused[task] = TaskReused(
+                        task, earlier.outputs, origin.run, origin.original, deleted
+                    )
             searches = {task: searches[task] for task in found if task not in reused}
         return Recalled(
             [
                 reused.get(task := each.ready.task)
                 or TaskNotReused(task, reasons.get(task) or self._what_changed(each))
                 for each in wanted
-            ]
+            ],
+            {k: v for h in [*self._histories.values()][known_before:] for k, v in h.hashes.items()},
         )
+
+    def known_inputs(self) -> Mapping[str, File]:
+        """The large inputs of earlier runs, which are not hashed again if unchanged."""
+        return self._experience.inputs if self._started.resume else {}
+
+    @cached_property
+    def _experience(self) -> Experience:
+        return self._index.experience(self._types)
+
+    def _may_vanish(self, file: File) -> bool:
+        """A run that is live deletes its temporary files when it sees fit."""
+        return file.is_temporary and file.temporary.partition("/")[0] in self._live_runs
+
+    @cached_property
+    def _live_runs(self) -> set[str]:
+        return {brief.run for brief in self._index.briefs if brief.status == "running"}
 
     @cached_property
     def _index(self) -> Index:
@@ -67,7 +90,7 @@ class Memory:
 
     def _history(self, run: str) -> History:
         if run not in self._histories:
-            self._histories[run] = History(self._records_without_logs(run))
+            self._histories[run] = History(self._records_without_logs(run), resolve=False)
         return self._histories[run]
 
     def _records_without_logs(self, run: str) -> Iterator[Record]:

@@ -27,6 +27,7 @@ class PoolWorker(Worker, eq=False, kw_only=True):
     joined: float = math.inf
     reserved: Room = {}  # What its attempts hold, apart from cores and memory.
     is_dedicated: bool = False  # It holds scarce resources, and is only for tasks that need some.
+    uploading: dict[int, Attempt] = {}  # Those that have exited, and hold nothing any more.
     tasks_taken: int = 0
     draining: str = ""  # Why it takes no more tasks.
     leaves_with: "Sequence[PoolWorker]" = ()  # So that YARN gets their room back in one piece.
@@ -44,6 +45,9 @@ class PoolWorker(Worker, eq=False, kw_only=True):
     def holds(self, task: Task) -> bool:
         assert isinstance(task, ChoosyTask)
         return super().holds(task) and self._suits(task, self.room(empty=True))
+
+    def all_attempts(self) -> list[Attempt]:
+        return [*self.attempts.values(), *self.uploading.values()]
 
     def accepts(self, task: ChoosyTask) -> bool:
         """Whatever room it has."""
@@ -85,7 +89,9 @@ class Pool:
     def in_stage(self, stage: str) -> Iterator[PoolWorker]:
         return (worker for worker in self.workers.values() if worker.stage == stage)
 
-    def request(self, request: records.WorkerRequested, purpose: Purpose = ((), None), tasks: int = 1) -> None:
+    def request(
+        self, request: records.WorkerRequested, purpose: Purpose = ((), None), tasks: int = 1
+    ) -> None:
         self._count = request.worker = self._count + 1
         self.workers[request.worker] = PoolWorker(
             id=request.worker,
@@ -127,7 +133,7 @@ class Pool:
         worker.draining = worker.draining or reason
         self.with_room.pop(worker.id, None)
         together = [each for each in worker.leaves_with or [worker] if each.id in self.workers]
-        if not any(each.attempts for each in together):
+        if not any(each.all_attempts() for each in together):
             for each in together:
                 self.end(each, worker.draining)
 
@@ -146,16 +152,29 @@ class Pool:
         if worker.tasks_taken == self._settings.max_tasks:
             self.drain(worker, "it has run its `max_tasks`")
 
-    def vacate(self, attempt: Attempt) -> None:
+    def start_upload(self, attempt: Attempt) -> None:
+        """The next task may run meanwhile, unless outputs would pile up on the node's disk."""
+        worker = self.working[attempt.worker.id]
+        if len(worker.uploading) < worker.cores:
+            self._free_resources(attempt)
+
+    def _free_resources(self, attempt: Attempt) -> None:
         worker = attempt.worker
         assert isinstance(worker, PoolWorker)
-        del worker.attempts[attempt.id]
-        self._charge(worker, attempt.task, -1)
+        if worker.attempts.pop(attempt.id, None):
+            worker.uploading[attempt.id] = attempt
+            self._charge(worker, attempt.task, -1)
+            if worker.id in self.working and not worker.draining:
+                self.with_room[worker.id] = self.with_room.pop(worker.id, worker)
+
+    def vacate(self, attempt: Attempt) -> None:
+        self._free_resources(attempt)
+        worker = attempt.worker
+        assert isinstance(worker, PoolWorker)
+        del worker.uploading[attempt.id]
         worker.since = self._run.now
         if worker.id in self.working and worker.draining:
             self.drain(worker, worker.draining)
-        elif worker.id in self.working:
-            self.with_room[worker.id] = self.with_room.pop(worker.id, worker)
 
     def _charge(self, worker: PoolWorker, task: Task, sign: int) -> None:
         worker.free_cores -= sign * task.cores

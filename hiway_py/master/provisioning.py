@@ -140,7 +140,7 @@ class Provisioner:
 
     def _give_back(self, wanted: set[int], *, yielding: bool) -> None:
         for worker in list(self._pool.workers.values()):
-            if worker.id in wanted or worker.attempts or worker.stage == "starting":
+            if worker.id in wanted or worker.all_attempts() or worker.stage == "starting":
                 continue
             if worker.draining:
                 self._pool.drain(worker, worker.draining)  # Those that it waits for may be lost.

@@ -13,12 +13,14 @@ from hiway_py.master.admission import Admission
 from hiway_py.master.attempts import Attempts
 from hiway_py.master.events import Command, Event
 from hiway_py.master.explaining import Explainer
-from hiway_py.master.graph import Graph, GraphTask
+from hiway_py.master.graph import Graph
 from hiway_py.master.learning import Learner
 from hiway_py.master.plugins import Guarded, SchedulerError
 from hiway_py.master.pool import Pool
+from hiway_py.master.prefetching import Prefetcher
 from hiway_py.master.provisioning import Provisioner
 from hiway_py.master.sizing import Sizer
+from hiway_py.master.tasks import GraphTask, ReadyTasks
 from hiway_py.task import Workflow
 from hiway_schedulers import Run, Scheduler
 
@@ -51,8 +53,10 @@ class Master:
         self._pool = pool = Pool(run, admission, settings.workers, commands)
         self._explainer = Explainer(settings, run, admission, pool)
         sizer = Sizer(settings, admission, learner)
+        self._ready = ReadyTasks(run, scheduler, admission, sizer)
+        self._prefetcher = Prefetcher(run, commands)
         self._graph = graph = Graph(
-            *(workflow, settings, scheduler, admission, sizer, commands, resume),
+            *(workflow, settings, scheduler, admission, sizer, self._ready, commands, resume),
             obstacle=self._explainer.obstacle,
             abort=lambda task: self._attempts.abort(task),
         )
@@ -100,6 +104,9 @@ class Master:
             case events.AttemptFinished():
                 if attempt := self._attempts.running.get(event.attempt):
                     self._attempts.finish(attempt, event.report)
+            case events.AttemptExited():
+                if attempt := self._attempts.running.get(event.attempt):
+                    self._pool.start_upload(attempt)
             case events.Tick():
                 self._end_what_has_expired()
             case records.InputFound() | records.InputMissing():
@@ -131,7 +138,7 @@ class Master:
     def _advance(self) -> None:
         if self._provisioner and not self.ended:
             self._graph.advance()
-            if self._graph.workflow.finished:
+            if self._graph.finished:
                 self._end("failed" if self._graph.has_failed else "succeeded")
 
     def _dispatch(self) -> None:
@@ -222,7 +229,7 @@ class Master:
                 if self.run.now >= worker.joined + lifetime:
                     reason = "it has reached its `max_lifetime`"
                     self._pool.end(worker, reason)
-                    for attempt in list(worker.attempts.values()):
+                    for attempt in worker.all_attempts():
                         error = f"its worker ended: {reason}"
                         self._attempts.finish(attempt, Report("expired", Usage(), error=error))
 
@@ -230,7 +237,7 @@ class Master:
 
     def _is_due(self) -> bool:
         overdue = self.run.now >= self._provisioned + _PROVISION_EVERY_S
-        return bool(self._graph.ready_count) and (overdue or not self._attempts.running)
+        return bool(self._ready.count) and (overdue or not self._attempts.running)
 
     def _look_around(self, provisioner: Provisioner) -> None:
         self._provisioned = self.run.now
@@ -239,8 +246,9 @@ class Master:
         demand = self.scheduler.demand()
         self._record_plan()
         provisioner.match(demand)
+        self._prefetcher.look_ahead(demand)
         coming = len(self._pool.workers) > len(self._pool.working)
-        if self._attempts.running or coming or not self._graph.ready_count:
+        if self._attempts.running or coming or not self._ready.count:
             self._last_active = self.run.now
         else:
             self._find_out_why_nothing_runs()
@@ -255,7 +263,7 @@ class Master:
         return changed
 
     def _find_out_why_nothing_runs(self) -> None:
-        admission, firsts = self._admission, self._graph.first_ready_of_each_type()
+        admission, firsts = self._admission, self._ready.first_of_each_type()
         for task in firsts:
             if obstacle := self._explainer.obstacle(task, live=True):
                 self._graph.abandon(task, obstacle)
@@ -271,12 +279,12 @@ class Master:
             self._last_active = self.run.now
         elif self.run.now - self._last_active > STALL_S:
             raise SchedulerError(
-                f"the scheduler `{self.scheduler.name}` has left {self._graph.ready_count} ready"
+                f"the scheduler `{self.scheduler.name}` has left {self._ready.count} ready"
                 f" tasks unplaced for {STALL_S} s, with nothing running"
             )
 
     def _explain(self) -> None:
-        firsts = self._graph.first_ready_of_each_type()
+        firsts = self._ready.first_of_each_type()
         reasons = {task.type: self._explainer.why_waiting(task) for task in firsts}
         if firsts:
             self._explained = self.run.now

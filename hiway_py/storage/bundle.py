@@ -4,11 +4,12 @@ Nothing is ever extracted by the name of a member. Contents are looked up by the
 every name in the journal that could become part of a path is checked.
 """
 
+import io
 import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -16,12 +17,13 @@ import msgspec
 
 from hiway_provenance import journal
 from hiway_provenance.history import History
-from hiway_provenance.records import InputFound
 from hiway_provenance.values import File
 from hiway_py.errors import HiwayError
-from hiway_py.storage.filesystem import CHUNK
+from hiway_py.storage.filesystem import CHUNK, RandomAccess
+from hiway_py.storage.mounts import Mounts
+from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.run_folder import RunFolder
-from hiway_py.storage.store import verified
+from hiway_py.storage.store import Store, verified
 
 VERSION = 1
 _MANIFEST, _JOURNAL = "bundle.json", "journal.jsonl"
@@ -31,38 +33,43 @@ class _Manifest(msgspec.Struct):
     hiway_bundle: int
 
 
-def write_bundle(folder: RunFolder, stream: IO[bytes]) -> None:
-    inputs: dict[str, File] = {}
+def write_bundle(folder: RunFolder, stream: IO[bytes], *, refer: bool = False) -> None:
+    """With `refer`, the large inputs that were left in place are only named, with their hashes."""
+    inputs = History(folder.records()).inputs.values()
+    leaves = {f.hash: f for file in inputs for f in file.leaves() if not (refer and f.in_place)}
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(_MANIFEST, msgspec.json.encode(_Manifest(VERSION)))
         with archive.open(_JOURNAL, "w", force_zip64=True) as member:
             member.write(journal.HEADER)
             for record in folder.records():
                 member.write(journal.encode([record]))
-                if isinstance(record, InputFound):
-                    inputs |= {leaf.hash: leaf for leaf in record.file.leaves()}
         archive.compression = zipfile.ZIP_STORED  # Large inputs are mostly compressed already.
-        for file in inputs.values():
+        for file in leaves.values():
             with archive.open(f"files/{file.hash}", "w", force_zip64=True) as member:
                 for chunk in folder.store.read(file):
                     member.write(chunk)
 
 
 class Bundle:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, mounts_for: Callable[[str], Mounts]) -> None:
         self._path = path
+        self._mounts_for = mounts_for
         with self._faults():
-            self._archive = zipfile.ZipFile(path)
+            source = RandomAccess(mounts_for(path).hdfs, path) if is_hdfs(path) else None
+            self._archive = zipfile.ZipFile(
+                io.BufferedReader(source, 16 * CHUNK) if source else path
+            )
             manifest = msgspec.json.decode(b"".join(self._chunks(_MANIFEST, CHUNK)), type=_Manifest)
             if manifest.hiway_bundle > VERSION:
                 raise ValueError(f"format version {manifest.hiway_bundle} needs a later hiway")
             self.history = History(record for record, _ in journal.decode(self._chunks(_JOURNAL)))
             _check(self.history)
-
-    def close(self) -> None:
-        self._archive.close()
+        self.held = {name.removeprefix("files/") for name in self._archive.namelist()}
 
     def read(self, file: File) -> Iterator[bytes]:
+        if file.in_place and file.hash not in self.held:
+            yield from Store(os.devnull, self._mounts_for(file.source)).read(file)
+            return
         with self._faults():
             yield from verified(self._chunks(f"files/{file.hash}", file.size), file, self._path)
 

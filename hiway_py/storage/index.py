@@ -16,6 +16,7 @@ import msgspec
 from hiway_provenance import digest
 from hiway_provenance.digest import HASH_BYTES, Brief, Digest, Digester, Experience
 from hiway_provenance.estimates import Sample
+from hiway_provenance.values import File
 from hiway_py.errors import StorageError
 from hiway_py.storage.run_folder import RunFolder, run_ids
 from hiway_py.storage.store import Store
@@ -70,13 +71,16 @@ class Index:
         wanted = Counter(dict.fromkeys(types, digest.SAMPLES_PER_TYPE))
         samples: list[Sample] = []
         outgrown: dict[str, int] = {}
-        relevant = (brief for brief in reversed(self.briefs) if wanted.keys() & brief.by_type)
+        inputs: dict[str, File] = {}
+        in_hand = {each.brief.run: each for each in self._others}
+        relevant = (brief for brief in reversed(self.briefs) if wanted.keys() & brief.types)
         for brief in islice(relevant, _MOST_RUNS_SAMPLED):
-            if stored := self._stored_digest(brief.run):
+            if stored := in_hand.get(brief.run) or self._stored_digest(brief.run):
                 older = [each for each in stored.samples if each.type in wanted]
                 wanted -= Counter(each.type for each in older)
                 samples, outgrown = older + samples, stored.outgrown | outgrown
-        return Experience(samples, outgrown)
+                inputs = stored.inputs | inputs
+        return Experience(samples, outgrown, inputs)
 
     def save(self) -> None:
         """Write a new catalog, if enough runs have ended since the last."""
@@ -95,7 +99,8 @@ class Index:
                     files.delete(f"{self._folder}/{other}")
 
     def discard(self) -> None:
-        self._store.files.delete(self._folder)
+        with suppress(PermissionError):  # A colleague's. Removed runs are passed over anyway.
+            self._store.files.delete(self._folder)
 
     @cached_property
     def _buckets(self) -> list[bytearray]:

@@ -1,7 +1,7 @@
 """Taking files into the store: the inputs of a workflow, and the outputs of a task."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
 
@@ -43,12 +43,8 @@ class Intake:
         if status.kind == "directory":
             return self._add_directory(location, depth)
         if status.size > SMALL_BYTES:
-            digest, size = sha256(), 0
-            for chunk in self._read(location):
-                digest.update(chunk)
-                size += len(chunk)
-            file = File(name, digest.hexdigest(), size, executable=status.executable)
-            self._keep_large(location, file)
+            file = File(name, "", status.size, executable=status.executable)
+            self._add_large(location, file, status.stamp)
             return file
         content = files.read_bytes(location, 0, SMALL_BYTES + 1)
         if len(content) > SMALL_BYTES:
@@ -66,6 +62,17 @@ class Intake:
             self._store.files.append(self._store.pack(name), 0, data)
             self.stored_bytes += len(data)
             self.contents, self._unpacked, self._unpacked_bytes = {}, [], 0
+
+    def _add_large(self, location: str, file: File, stamp: str) -> None:
+        self._hash(location, file)
+        self._keep_large(location, file)
+
+    def _hash(self, location: str, file: File) -> None:
+        digest, file.size = sha256(), 0
+        for chunk in self._read(location):
+            digest.update(chunk)
+            file.size += len(chunk)
+        file.hash = digest.hexdigest()
 
     def _read(self, location: str) -> Iterator[bytes]:
         for chunk in self._store.mounts[location].read(location):
@@ -99,7 +106,7 @@ class Intake:
         self._store_blob(file, verified(self._read(location), as_input, location))
 
     def _store_blob(self, file: File, chunks: Iterable[bytes]) -> None:
-        blob, files = self._store.blob(file.hash), self._store.files
+        blob, files = self._store.blob(file), self._store.files
         if damage := self._store.blob_damage(file):
             if damage != "gone":
                 files.delete(blob)
@@ -108,7 +115,7 @@ class Intake:
         self._stamp(file)
 
     def _stamp(self, file: File) -> None:
-        status = self._store.files.status(self._store.blob(file.hash))
+        status = self._store.files.status(self._store.blob(file))
         file.stamp = status.stamp if status else ""
 
 
@@ -116,6 +123,13 @@ class InputIntake(Intake):
     """Leaves large files where they are, if the workers can read them there."""
 
     _leaves_in_place = True
+
+    def __init__(
+        self, store: Store, run: str, known: Callable[[], Mapping[str, File]] = dict
+    ) -> None:
+        """`known` gives the large inputs of earlier runs, by location."""
+        super().__init__(store, run)
+        self._known = known
 
     def look_up(self, path: str, data_dir: str) -> InputFound | InputMissing:
         location = absolute(path, data_dir)
@@ -143,36 +157,59 @@ class InputIntake(Intake):
 
     def found(self, path: str, file: File) -> InputFound:
         stored = {
-            leaf.hash: leaf.source if leaf.in_place else self._store.blob(leaf.hash)
+            leaf.hash: leaf.source if leaf.in_place else self._store.blob(leaf)
             for leaf in file.leaves()
             if leaf.in_place or leaf.stamp
         }
         blocks = {digest: self._store.files.block_hosts(at) for digest, at in stored.items()}
         return InputFound(path, file, {digest: hosts for digest, hosts in blocks.items() if hosts})
 
-    def copy(self, file: File, read: Callable[[File], Iterable[bytes]]) -> File:
-        """Take in a file that another store, or a bundle, holds."""
-        copy = File(file.name, file.hash, file.size, executable=file.executable, source=file.source)
+    def copy(
+        self, file: File, read: Callable[[File], Iterable[bytes]] | None, held: Container[str]
+    ) -> File:
+        """Take in an input of a recorded run. Without `read`, this store has it already.
+
+        One that was left in place stays there if it can, unless its hash is among those `held`.
+        """
+        copy = msgspec.structs.replace(file)
         if file.entries is not None:
-            copy.entries = [self.copy(entry, read) for entry in file.entries]
-        elif file.size > SMALL_BYTES:
-            self._store_blob(copy, read(file))
-        elif file.size:
-            self._keep_small(copy, b"".join(read(file)))
+            copy.entries = [self.copy(entry, read, held) for entry in file.entries]
+        elif file.in_place and file.hash not in held and self._can_stay(file.source):
+            self._store.check_input(file)
+        elif read is not None:
+            copy.pack, copy.offset, copy.stamp, copy.in_place, copy.temporary = "", 0, "", False, ""
+            if file.size > SMALL_BYTES:
+                self._store_blob(copy, read(file))
+            elif file.size:
+                self._keep_small(copy, b"".join(read(file)))
         return copy
 
-    def _keep_large(self, location: str, file: File) -> None:
-        if self._leaves_in_place and is_hdfs(location) == self._store.is_remote:
-            file.source, file.in_place = location, True
+    def _can_stay(self, location: str) -> bool:
+        return self._leaves_in_place and is_hdfs(location) == self._store.is_remote
+
+    def _add_large(self, location: str, file: File, stamp: str) -> None:
+        file.source, file.source_stamp, file.in_place = location, stamp, self._can_stay(location)
+        if file.in_place and is_hdfs(location):
+            checksum = self._store.mounts.hdfs.checksum(location)
+            file.hash = sha256(f"hdfs {file.size} {checksum}".encode()).hexdigest()
+            file.is_provisional = True
+            return
+        earlier = self._known().get(location)
+        if earlier and (earlier.source_stamp, earlier.size) == (stamp, file.size):
+            file.hash, file.stamp = earlier.hash, earlier.stamp
         else:
-            super()._keep_large(location, file)
+            self._hash(location, file)
+        if not file.in_place:
+            self._keep_large(location, file)
 
 
 class Survey(InputIntake):
     """Hashes files and keeps nothing. `store` is only asked how to reach HDFS."""
 
-    def __init__(self, store: Store | None = None) -> None:
-        super().__init__(store or Store(os.devnull, Mounts()), "")
+    def __init__(
+        self, store: Store | None = None, known: Callable[[], Mapping[str, File]] = dict
+    ) -> None:
+        super().__init__(store or Store(os.devnull, Mounts()), "", known)
 
     def _keep_small(self, file: File, content: bytes) -> None:
         pass
@@ -188,20 +225,22 @@ class OutputIntake(Intake):
         super().__init__(store, run)
         self._sandbox = sandbox
         self._owned: list[tuple[File, str]] = []
+        self.temporary = ""  # A name of their own for the next files, so that they can be deleted.
 
     def finish(self) -> list[tuple[File, str]]:
         """Store the large files. Returns those still in the sandbox, which nothing else needs."""
-        moved = set()
+        moved: dict[str, str] = {}
         for file, path in self._owned:
             if path not in moved and self._move(path, file):
-                moved.add(path)
-            if path in moved:
+                moved[path] = self._store.blob(file)
+            if moved.get(path) == self._store.blob(file):
                 self._stamp(file)
             else:
-                super()._keep_large(path, file)
+                super()._keep_large(moved.get(path, path), file)
         return [(file, path) for file, path in self._owned if path not in moved]
 
     def _keep_large(self, location: str, file: File) -> None:
+        file.temporary = self.temporary
         real = os.path.realpath(location)
         # A file with another name elsewhere could still be changed through that name.
         if real.startswith(f"{self._sandbox}/") and os.stat(real).st_nlink == 1:
@@ -211,7 +250,7 @@ class OutputIntake(Intake):
 
     def _move(self, path: str, file: File) -> bool:
         if not self._store.is_remote:
-            blob = self._store.blob(file.hash)
+            blob = self._store.blob(file)
             self._store.files.make_directory(os.path.dirname(blob))
             with suppress(OSError):  # The store may be on another device.
                 os.replace(path, blob)

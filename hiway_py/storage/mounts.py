@@ -21,6 +21,8 @@ class HdfsAccess(Struct, frozen=True):
     authority: str  # The host and port, or the nameservice, in `hdfs://AUTHORITY/...`.
     urls: tuple[str, ...]  # WebHDFS on each NameNode.
     user: str
+    replication: int | None = None
+    group: str = ""  # That may read what is written.
 
 
 class Mounts:

@@ -1,71 +1,159 @@
-"""Delivering the files of a run's answers to the user's folder."""
+"""Delivering the files of a run's answers to the user's folder, here or in HDFS."""
 
 import copy
 import os
-import tempfile
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
 from functools import reduce
-from hashlib import file_digest
+from hashlib import sha256
 from operator import getitem
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from hiway_provenance.records import QueryAnswered, ResultFile
+import msgspec
+
+from hiway_provenance.records import QueryAnswered, ResultFile, RunStarted
 from hiway_provenance.values import File
+from hiway_py.background import Background
 from hiway_py.errors import HiwayError
-from hiway_py.storage.local import remove_tree
+from hiway_py.storage.filesystem import temporary_name
+from hiway_py.storage.layout import relative_path
+from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.store import Store
 
-
-def deliver(store: Store, answers: Sequence[QueryAnswered], numbered: bool, out: str) -> list[Any]:
-    """Put each file under `out`, in folders that follow the records and lists around it.
-
-    Returns the answers with a `Path` for each file. Nothing is ever overwritten.
-    """
-    values, targets = [], []
-    for answer in answers:
-        holder: Any = [copy.deepcopy(answer.value)]
-        for result in answer.files:
-            path = os.path.join(out, relative_path(answer, result, numbered))
-            *way, last = [0, *result.position]
-            reduce(getitem, way, holder)[last] = Path(path)
-            if not os.path.lexists(path):
-                targets.append((result.file, path))
-            elif not _holds(path, result.file):
-                raise HiwayError(f"{path} exists, and differs from the result that belongs there")
-        values.append(holder[0])
-    if targets:
-        _fetch(store, targets, out)
-    return values
+MANIFEST_VERSION = 1
+_COPIES_AT_ONCE = 8
 
 
-def relative_path(answer: QueryAnswered, result: ResultFile, numbered: bool) -> str:
-    folders, container = [f"query-{answer.query + 1}"] if numbered else [], answer.value
-    for step in () if answer.flat else result.position:
-        width = len(str(len(container) - 1))  # So that folders sort as the list does.
-        folders.append(step if isinstance(step, str) else f"{step:0{width}}")
-        container = container[step]
-    return os.path.join(*folders, result.name)
+class HdfsFile(msgspec.Struct, frozen=True):
+    """A result that was delivered to HDFS."""
+
+    file: str
+
+    def __str__(self) -> str:
+        return self.file
 
 
-def _fetch(store: Store, targets: Sequence[tuple[File, str]], out: str) -> None:
-    os.makedirs(out, exist_ok=True)
-    drafts = tempfile.mkdtemp(prefix=".incomplete-", dir=out)
-    try:
-        store.export(((file, f"{drafts}/{i}") for i, (file, _) in enumerate(targets)), {})
-        for i, (_, path) in enumerate(targets):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.rename(f"{drafts}/{i}", path)
-    finally:
-        remove_tree(drafts)
+class Delivery:
+    """Nothing is ever overwritten, and no file appears before all are whole."""
 
+    def __init__(
+        self, store: Store, started: RunStarted, answers: Sequence[QueryAnswered], out: str
+    ) -> None:
+        self._store, self._started, self._out = store, started, out
+        self._results: dict[str, ResultFile] = {}
+        self.values: list[Any] = [None] * started.workflow.queries  # With a path for each file.
+        for answer in answers:
+            holder: Any = [copy.deepcopy(answer.value)]
+            for result in answer.files:
+                path = f"{out}/{self._claim(relative_path(started, answer, result), result)}"
+                *way, last = [0, *result.position]
+                reduce(getitem, way, holder)[last] = HdfsFile(path) if is_hdfs(out) else Path(path)
+            self.values[answer.query] = holder[0]
+        for path in self._results:
+            if folder := next(
+                (p for p in PurePosixPath(path).parents if str(p) in self._results), None
+            ):
+                raise HiwayError(f"{out}/{folder} would be both a result and a folder of results")
 
-def _holds(path: str, file: File) -> bool:
-    if file.entries is not None:
-        names = [entry.name for entry in file.entries]
-        same_names = os.path.isdir(path) and sorted(os.listdir(path)) == names
-        return same_names and all(_holds(f"{path}/{e.name}", e) for e in file.entries)
-    if not os.path.isfile(path) or os.path.getsize(path) != file.size:
+    def carry_out(self) -> None:
+        """Does nothing where a run's master, or an earlier call, has done it."""
+        files, out = self._store.mounts[self._out], self._out
+        manifest = f"manifest-{self._started.run}.json"
+        has_manifest = files.status(f"{out}/{manifest}") is not None
+        if not self._results or (has_manifest and is_hdfs(out)):
+            return
+        is_new = files.status(out) is None
+        missing = {p: r.file for p, r in self._results.items() if is_new or self._is_missing(p)}
+        draft = temporary_name(f"{out}.incomplete" if is_new else f"{out}/.incomplete")
+        try:
+            self._copy(missing, draft)
+            files.write(f"{draft}/{manifest}", [self._manifest()])
+            if is_new and files.status(out) is None:
+                files.rename(draft, out)
+                return
+            for path in [*missing, *([] if has_manifest else [manifest])]:
+                self._make_folder(os.path.dirname(f"{out}/{path}"))
+                files.rename(f"{draft}/{path}", f"{out}/{path}")
+        finally:
+            files.delete(draft)
+
+    def _claim(self, path: str, result: ResultFile) -> str:
+        path = self._legal(path)
+        if self._results.setdefault(path, result).file.hash != result.file.hash:
+            raise HiwayError(f"two different results would both be {self._out}/{path}")
+        return path
+
+    def _legal(self, path: str) -> str:
+        return path.replace(":", "%3A") if is_hdfs(self._out) else path  # HDFS forbids colons.
+
+    def _is_missing(self, path: str) -> bool:
+        location = f"{self._out}/{path}"
+        if self._store.mounts[location].status(location) is None and not os.path.islink(location):
+            return True
+        if not self._holds(location, self._results[path].file):
+            raise HiwayError(f"{location} exists, and differs from the result that belongs there")
         return False
-    with open(path, "rb") as existing:
-        return file_digest(existing, "sha256").hexdigest() == file.hash
+
+    def _holds(self, location: str, file: File) -> bool:
+        files = self._store.mounts[location]
+        status = files.status(location)
+        if status is None or status.kind != ("file" if file.entries is None else "directory"):
+            return False
+        if file.entries is not None:
+            entries = {self._legal(entry.name): entry for entry in file.entries}
+            same_names = files.list(location) == sorted(entries)
+            return same_names and all(self._holds(f"{location}/{n}", e) for n, e in entries.items())
+        digest = sha256()
+        for chunk in files.read(location) if status.size == file.size else ():
+            digest.update(chunk)
+        return digest.hexdigest() == file.hash
+
+    def _make_folder(self, location: str) -> None:
+        if is_hdfs(location):
+            self._store.mounts.hdfs.make_directory(location)
+        else:
+            os.makedirs(location, exist_ok=True)  # With the user's usual permissions.
+
+    def _copy(self, missing: dict[str, File], draft: str) -> None:
+        self._make_folder(draft)
+        targets = [(file, f"{draft}/{path}") for path, file in missing.items()]
+        if is_hdfs(draft):
+            background = Background(_COPIES_AT_ONCE)
+            try:
+                write, leaves = self._store.mounts.hdfs.write, self._hdfs_leaves(targets)
+                for done in [background.submit(write, at, self._store.read(f)) for f, at in leaves]:
+                    done.result()
+            finally:
+                background.close()
+            return
+        needed, free = sum(file.size for file in missing.values()), shutil.disk_usage(draft).free
+        if needed > free:
+            raise HiwayError(f"they take {needed:,} bytes, and {self._out} has {free:,} free")
+        for folder in {os.path.dirname(path) for _, path in targets}:
+            self._make_folder(folder)
+        self._store.export(targets, {})
+
+    def _hdfs_leaves(self, targets: list[tuple[File, str]]) -> Iterator[tuple[File, str]]:
+        for file, at in targets:
+            if file.entries is None:
+                yield file, at
+            else:
+                self._make_folder(at)
+                yield from self._hdfs_leaves(
+                    [(e, f"{at}/{self._legal(e.name)}") for e in file.entries]
+                )
+
+    def _manifest(self) -> bytes:
+        listed = [
+            {
+                "path": path,
+                "size": result.file.size,
+                "sha256": None if result.file.is_provisional else result.file.hash,
+                "task": result.task,
+                "function": result.function or None,
+            }
+            for path, result in self._results.items()
+        ]
+        manifest = {"hiway_manifest": MANIFEST_VERSION, "run": self._started.run, "results": listed}
+        return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"

@@ -58,6 +58,9 @@ class RunFolder:
         """Before the run looks at any stored file, so that `clean` knows that it is there."""
         self.store.create()
         self.store.files.make_directory(self.location)
+        if self.store.mounts.access and self.store.mounts.access.group:
+            # Or it would be made as open as the folder above it.
+            self.store.files.make_directory(f"{self.store.root}/temporary/{self.run}")
 
     def client_segment(self) -> Segment:
         return Segment(self.store, f"{self._journal}/{_CLIENT}")

@@ -6,7 +6,7 @@ because HDFS pays for each file, and travel inside messages as `Contents`. A pac
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from itertools import accumulate, chain
@@ -21,6 +21,10 @@ from hiway_py.storage.paths import is_hdfs
 SMALL_BYTES = 256 * 1024
 MESSAGE_BYTES = 8 * 2**20  # The most file content that one message carries.
 _LENGTH_BYTES = 8
+_COMMON_FOLDERS = (
+    *("environments", "files", "index", "packs", "runs"),
+    *("staging", "tables", "temporary", "thinned"),
+)
 
 Contents = dict[str, bytes]  # Small files, by hash.
 
@@ -30,13 +34,22 @@ class Store:
         self.root = root
         self.mounts = mounts
         self.files = mounts[root]
+        self.hashed: dict[str, str] = {}  # What reading has shown of provisional hashes.
         self.is_remote = is_hdfs(root)
+        self.user = mounts.access.user if mounts.access and self.is_remote else ""
 
     def create(self) -> None:
         self.files.make_directory(self.root)
+        access = self.mounts.access if self.is_remote else None
+        if access and access.group and self.mounts.hdfs.shared_with(self.root) != access.group:
+            common = [*_COMMON_FOLDERS, *(f"files/{number:02x}" for number in range(256))]
+            self.mounts.hdfs.share(self.root, {f"{self.root}/{folder}" for folder in common})
 
-    def blob(self, digest: str) -> str:
-        return f"{self.root}/files/{digest[:2]}/{digest}"
+    def blob(self, file: File) -> str:
+        """Where a large file lies that is not left in place."""
+        if file.temporary:
+            return f"{self.root}/temporary/{file.temporary}-{file.hash}"
+        return f"{self.root}/files/{file.hash[:2]}/{file.hash}"
 
     def pack(self, name: str) -> str:
         return f"{self.root}/packs/{name}"
@@ -49,9 +62,9 @@ class Store:
         if file.pack:
             yield from (self._checked(*each) for each in self.read_packed([file]))
         elif file.in_place:
-            yield from verified(self.mounts[file.source].read(file.source), file, file.source)
+            yield from self._read_input(file)
         elif file.size:
-            blob = self.blob(file.hash)
+            blob = self.blob(file)
             try:
                 yield from verified(self.files.read(blob), file, blob)
             except FileNotFoundError:
@@ -89,7 +102,7 @@ class Store:
         return faults
 
     def blob_damage(self, file: File) -> str:
-        status = self.files.status(self.blob(file.hash))
+        status = self.files.status(self.blob(file))
         if status is None:
             return "gone"
         if status.size == file.size:
@@ -126,6 +139,21 @@ class Store:
         contents = (data.ljust(file.size) for file, data in self.read_packed(files))
         location = f"{self.thinned(pack)}/{os.urandom(6).hex()}.pack"
         self.files.write(location, chain([_table(in_order)], contents))
+
+    def check_input(self, file: File) -> None:
+        """As far as can be told without reading a file that was left in place."""
+        status = self.mounts[file.source].status(file.source)
+        if status is None:
+            raise StorageError(f"the input {file.source} is gone")
+        if status.size != file.size or (file.is_provisional and status.stamp != file.source_stamp):
+            raise StorageError(f"the input {file.source} has changed since it was first read")
+
+    def _read_input(self, file: File) -> Iterator[bytes]:
+        self.check_input(file)
+        digest = yield from verified(self.mounts[file.source].read(file.source), file, file.source)
+        if file.is_provisional:
+            self.check_input(file)
+            self.hashed[file.hash] = digest
 
     def _find_pack(self, name: str) -> tuple[str, dict[str, int] | None]:
         if self.files.status(self.pack(name)):
@@ -176,15 +204,16 @@ def _stretches(placed: list[tuple[int, File]]) -> Iterator[list[tuple[int, File]
         yield stretch
 
 
-def verified(chunks: Iterable[bytes], file: File, location: str) -> Iterator[bytes]:
+def verified(chunks: Iterable[bytes], file: File, location: str) -> Generator[bytes, None, str]:
     digest = sha256()
     for chunk in chunks:
         digest.update(chunk)
         yield chunk
-    if digest.hexdigest() != file.hash:
+    if digest.hexdigest() != file.hash and not file.is_provisional:
         if location == file.source:
             raise StorageError(f"the input {location} has changed since it was first read")
         raise StorageError(f"the stored copy of '{file.name}' is damaged: {location}")
+    return digest.hexdigest()
 
 
 def lay_out(targets: Iterable[tuple[File, str]]) -> Iterator[tuple[File, str]]:

@@ -33,7 +33,7 @@ class Sweep:
     ) -> None:
         self.store, self.removed, self.thinned = store, removed, thinned
         self._known = set(known)
-        self._trash = f"{store.root}/trash"
+        self._trash = _trash_of(store)
         self._doomed: list[str] = []
         self._to_thin: dict[str, list[File]] = {}
         self.bytes = self.deferred_bytes = 0
@@ -45,11 +45,17 @@ class Sweep:
                 if leaf.pack:
                     packs[leaf.pack][leaf.hash] = leaf
                 elif not leaf.in_place:
-                    blobs.add(leaf.hash)
+                    blobs.add(store.blob(leaf))
         self._choose_run_files(live)
         self._choose_packs(packs, live)
+        for run in store.files.list(f"{store.root}/temporary"):
+            folder = f"{store.root}/temporary/{run}"
+            left = [] if run in live else list(self._files_below(folder))
+            spare = [location for location in left if location not in blobs]
+            for location in [folder] if spare == left and run not in live else spare:
+                self._doom(location)
         for location in self._files_below(f"{store.root}/files"):
-            if posixpath.basename(location) in blobs:
+            if location in blobs or not self._is_ours(location):
                 continue
             if live:  # A live run that makes the same content relies on the copy that is there.
                 self.deferred_bytes += self._size(location)
@@ -108,12 +114,14 @@ class Sweep:
                 if not name.startswith(tuple(live)):
                     self._doom(f"{root}/{folder}/{name}")
         if self._known.issubset(self.removed):
-            self._doom(f"{root}/environments")
+            for archive in self._files_below(f"{root}/environments"):
+                self._doom(archive)
 
     def _choose_packs(self, needs: dict[str, dict[str, File]], live: Collection[str]) -> None:
         store = self.store
         for pack in {*store.files.list(store.pack("")), *store.files.list(store.thinned(""))}:
-            if pack.startswith(tuple(live)):
+            ours = self._is_ours(store.pack(pack)) or self._is_ours(store.thinned(pack))
+            if pack.startswith(tuple(live)) or not ours:
                 continue
             needed = list(needs.get(pack, {}).values())
             copies = [store.pack(pack), *self._files_below(store.thinned(pack))]
@@ -126,9 +134,13 @@ class Sweep:
                     self._doom(copy)
 
     def _doom(self, location: str) -> None:
-        if self.store.files.status(location):
+        if self._is_ours(location):
             self._doomed.append(location)
             self.bytes += sum(map(self._size, self._files_below(location)))
+
+    def _is_ours(self, location: str) -> bool:
+        status = self.store.files.status(location)
+        return status is not None and status.owner == self.store.user
 
     def _size(self, location: str) -> int:
         status = self.store.files.status(location)
@@ -143,9 +155,13 @@ class Sweep:
             yield location
 
 
+def _trash_of(store: Store) -> str:
+    return f"{store.root}/trash{store.user and '-'}{store.user}"
+
+
 def restore_trash(store: Store) -> None:
     """Undo a `clean` that was cut short."""
-    trash = f"{store.root}/trash"
+    trash = _trash_of(store)
     for name in store.files.list(trash):
         location = f"{store.root}/{unquote(name.replace('@', '%'))}"
         if store.files.status(location) is None:

@@ -5,7 +5,7 @@ import posixpath
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Concatenate, ParamSpec, TypeVar
@@ -19,6 +19,7 @@ from hiway_py.storage.mounts import HdfsAccess
 from hiway_py.storage.paths import HDFS
 
 _CONNECT_S, _READ_S = 5, 120
+_COMMON = "1770"
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 3.0
 # Any other fault may pass: a NameNode restarts, a DataNode dies.
 _ERRNO = {
@@ -94,9 +95,55 @@ class WebHdfs(FileSystem):
             found = self._client.status(path)
             # WebHDFS makes every file 755 unless told otherwise, so that bit says nothing.
             stamp = "{fileId}-{modificationTime}-{length}".format_map(found)
-            facts = found["length"], False, found["modificationTime"], stamp
+            facts = found["length"], False, found["modificationTime"], stamp, found["owner"]
             return Status("directory" if found["type"] == "DIRECTORY" else "file", *facts)
         return None
+
+    @_retried
+    def checksum(self, location: str) -> str:
+        """DataNodes work it out from the checksums that they keep, without reading the file."""
+        with self._at(location) as path:
+            return "{algorithm} {bytes}".format_map(self._client.checksum(path))
+
+    @_retried
+    def total_size(self, location: str) -> int:
+        with suppress(FileNotFoundError), self._at(location) as path:
+            return int(self._client.content(path)["length"])
+        return 0
+
+    @_retried
+    def shared_with(self, location: str) -> str:
+        """The group of a folder that `share` has been called on."""
+        with suppress(FileNotFoundError), self._at(location) as path:
+            found = self._client.status(path)
+            return str(found["group"]) if found["permission"] == _COMMON else ""
+        return ""
+
+    def share(self, location: str, common: Collection[str]) -> None:
+        """Let the group read all below here, and add to the common folders. From those, only its
+        owner can remove an entry. The folder itself comes last, as the mark that all is done."""
+        for folder in common:
+            self.make_directory(folder)
+        everything = [location]
+        for each in everything:
+            status = self.status(each)
+            if status and status.kind == "directory" and not each.endswith("/staging"):
+                everything += [f"{each}/{name}" for name in self.list(each)]
+        for each in reversed(everything):
+            with self._at(each) as path:
+                is_file = self._client.status(path)["type"] == "FILE"
+                mode = (
+                    _COMMON if each == location or each in common else "640" if is_file else "750"
+                )
+                self._client.set_owner(path, group=self._access.group)
+                self._client.set_permission(path, mode)
+
+    def _is_shared(self, path: str) -> bool:
+        return bool(self._access.group) and "/staging/" not in path  # A run's key is its own.
+
+    def _new_file(self, path: str) -> dict[str, object]:
+        mode = "640" if self._is_shared(path) else "600"
+        return {"permission": mode, "replication": self._access.replication}
 
     def block_hosts(self, location: str) -> dict[str, int]:
         hosts: Counter[str] = Counter()
@@ -145,7 +192,7 @@ class WebHdfs(FileSystem):
     def append(self, location: str, offset: int, data: bytes) -> None:
         with suppress(OSError), self._at(location) as path:
             if not offset:
-                self._client.write(path, data, overwrite=True, permission="600")
+                self._client.write(path, data, overwrite=True, **self._new_file(path))
             elif rest := data[self._client.status(path)["length"] - offset :]:
                 self._client.write(path, rest, append=True)
             return
@@ -162,7 +209,7 @@ class WebHdfs(FileSystem):
         temporary = temporary_name(location)
         try:
             with self._at(temporary) as draft, self._at(location) as path:
-                self._client.write(draft, iter(chunks), permission="600")
+                self._client.write(draft, iter(chunks), **self._new_file(path))
                 yield draft, path
         except BaseException:
             with suppress(OSError):
@@ -176,7 +223,7 @@ class WebHdfs(FileSystem):
     @_retried
     def make_directory(self, location: str) -> None:
         with self._at(location) as path:
-            self._client.makedirs(path, permission="700")
+            self._client.makedirs(path, permission="750" if self._is_shared(path) else "700")
 
     @_retried
     def delete(self, location: str) -> None:

@@ -13,7 +13,16 @@ import msgspec
 
 from hiway_provenance.records import Report, Usage
 from hiway_py import protocol
-from hiway_py.protocol import Abort, Channel, Finished, Heartbeat, Hello, Prepared, Welcome
+from hiway_py.protocol import (
+    Abort,
+    Channel,
+    Finished,
+    Heartbeat,
+    Hello,
+    Prefetch,
+    Prepared,
+    Welcome,
+)
 from hiway_py.storage.local import LocalFileSystem
 from hiway_py.worker import memory
 from hiway_py.worker.processes import OUT_OF_MEMORY, adopt_orphans, end_descendants
@@ -31,7 +40,12 @@ class _Launch(protocol.Message, tag="Launch"):
     memory_mb: int
 
 
-_decode = msgspec.msgpack.Decoder(Welcome | _Launch | Abort).decode
+class _Finished(protocol.Message, tag="Finished"):
+    pass
+
+
+_decode_reply = msgspec.msgpack.Decoder(_Finished | protocol.Exited).decode
+_decode = msgspec.msgpack.Decoder(Welcome | _Launch | Prefetch | Abort).decode
 
 
 class _SlotHandle:
@@ -42,6 +56,7 @@ class _SlotHandle:
         self.attempt: int | None = None
         self.share_bytes = self.peak_bytes = 0
         self.began = 0.0
+        self.is_prefetching = False
 
 
 class Worker:
@@ -108,6 +123,11 @@ class Worker:
                 slot.share_bytes, slot.peak_bytes = memory_mb * 2**20, 0
                 with suppress(ConnectionError):  # Its death is noticed on reading.
                     slot.channel.forward(body)
+            case Prefetch():
+                slot = self._idle.pop() if self._idle else self._fork()
+                slot.is_prefetching = True
+                with suppress(ConnectionError):
+                    slot.channel.forward(body)
             case Abort(attempt):
                 for slot in self._slots:
                     if slot.attempt == attempt:
@@ -130,9 +150,13 @@ class Worker:
             self._bury(slot)
             return
         for body in bodies:
-            if slot.attempt is not None:
-                slot.attempt = None
+            if slot.is_prefetching:
+                slot.is_prefetching = False
                 self._idle.append(slot)
+            elif slot.attempt is not None:
+                if isinstance(_decode_reply(body), _Finished):
+                    slot.attempt = None
+                    self._idle.append(slot)
                 self._master.forward(body)
 
     def _bury(self, slot: _SlotHandle) -> None:

@@ -2,14 +2,14 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from hiway_provenance.values import File, Plain, Scalar, Value
+from hiway_provenance.values import File, Plain, Scalar, Value, total_size
 from hiway_py.errors import StorageError, TaskError, describe
 from hiway_py.protocol import Launch
 from hiway_py.storage.intake import OutputIntake
-from hiway_py.storage.store import Contents, Store, lay_out, write_new
-from hiway_py.worker.cache import COPY_BYTES, NodeCache, is_untouched
+from hiway_py.storage.store import SMALL_BYTES, Contents, Store, lay_out, write_new
+from hiway_py.worker.cache import COPY_BYTES, NodeCache
 
 
 class Sandbox:
@@ -17,9 +17,10 @@ class Sandbox:
         self.path = path
         self._launch = launch
         self._store = store
+        self._run = run
         self._cache = cache
         self._intake = OutputIntake(store, run, path)
-        self._shared: list[tuple[File, int]] = []
+        self._shared: list[tuple[File, str, int]] = []
         self._collected: dict[str, File] = {}
         self._names: Counter[str] = Counter()
 
@@ -35,23 +36,26 @@ class Sandbox:
         """Returns the bytes fetched from storage."""
         os.mkdir(self.path)
         fetched, direct = 0, []
-        inputs = [(file, f"{self.path}/{name}") for name, file in self._launch.inputs.items()]
-        for file, path in lay_out(inputs):
-            if file.pack or not file.size or not self._cache.worth_caching(file):
-                direct.append((file, path))
-                continue
-            fetched += self._cache.provide(file, path)
-            if file.size > COPY_BYTES and not self._launch.private_inputs:
-                self._shared.append((file, os.open(path, os.O_RDONLY)))
-            else:
-                _unshare(file, path)
+        for name, whole in self._launch.inputs.items():
+            shared = whole.size > COPY_BYTES and not self._launch.private_inputs
+            for file, path in lay_out([(whole, f"{self.path}/{name}")]):
+                if file.pack or not file.size or not (shared or self._store.is_remote):
+                    direct.append((file, path))
+                    continue
+                fetched += self._cache.provide(file, path)
+                if shared:
+                    self._shared.append((file, path, os.stat(path).st_ino))
+                else:
+                    _unshare(file, path)
         return fetched + self._store.export(direct, self._launch.contents)
 
     def changed_input(self) -> File | None:
         """A shared input that this task, or one beside it, has written to."""
-        return next((f for f, held in self._shared if not is_untouched(os.fstat(held), f)), None)
+        return next((each[0] for each in self._shared if self._cache.was_changed(*each)), None)
 
-    def stage_out(self, replied: Mapping[str, Plain]) -> dict[str, Value]:
+    def stage_out(
+        self, replied: Mapping[str, Plain], before_upload: Callable[[], None]
+    ) -> dict[str, Value]:
         outputs: dict[str, Value] = {}
         for port in self._launch.function.outputs:
             value = replied[port.name]
@@ -59,14 +63,12 @@ class Sandbox:
             if port.kind == "File":
                 items = [self._collect(port.name, str(item)) for item in items]
             outputs[port.name] = items if port.is_list else items[0]
+        if self._store.is_remote and total_size(outputs) > SMALL_BYTES:
+            before_upload()
         for file, path in self._intake.finish():
             if self._store.is_remote:
                 self._cache.keep(file, path)
         return outputs
-
-    def release(self) -> None:
-        for _, held in self._shared:
-            os.close(held)
 
     def _collect(self, output: str, named: str) -> File:
         if not named or "\0" in named:
@@ -75,12 +77,18 @@ class Sandbox:
         normal = os.path.normpath(path)
         if normal not in self._collected:
             try:
+                if self._launch.temporary:
+                    self._intake.temporary = (
+                        f"{self._run}/{self._launch.attempt}.{len(self._collected)}"
+                    )
                 file = self._collected[normal] = self._intake.add(path)
             except (OSError, StorageError) as error:
                 reason = describe(error).replace(f"{self.path}/", "")
                 raise TaskError(f"cannot keep the output `{output}`: {reason}") from None
             if file.name in self._launch.inputs:  # Its name in the sandbox was not its real one.
                 file.name = self._launch.inputs[file.name].name
+            if any(leaf.temporary for leaf in file.leaves()):
+                file.temporary = self._intake.temporary
             self._names[file.name] += 1
             twin = self._names[file.name]
             file.prefix = self._launch.prefix + (f"{twin}_" if twin > 1 else "")

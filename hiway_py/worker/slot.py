@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from hiway_provenance.records import Report, Usage
 from hiway_py.errors import HiwayError, TaskError, describe
-from hiway_py.protocol import Channel, Finished, Launch, Welcome
+from hiway_py.protocol import Channel, Exited, Finished, Launch, Prefetch, Prefetched, Welcome
 from hiway_py.storage.mounts import RUN_PATIENCE_S, Mounts
 from hiway_py.storage.store import Store
 from hiway_py.worker.bindings import binding_for
@@ -64,7 +64,7 @@ class Slot:
         self._site = site
         self._folder = folder
         self._store = Store(welcome.store, Mounts(welcome.hdfs, RUN_PATIENCE_S))
-        self._cache = NodeCache(site.cache, self._store)
+        self._cache = NodeCache(site.cache, self._store, welcome.cache_bytes, welcome.fill_limit)
         self._software = Software(f"{site.cache}-software", self._store, site.own_environment)
         self._kernel_kills = kernel_kills()
         self._supervisor = Supervisor(worker.socket.fileno())
@@ -80,17 +80,28 @@ class Slot:
             for folder in self._own_folders.values():
                 os.makedirs(folder)
             for launch in self._worker:
+                if isinstance(launch, Prefetch):
+                    self._prefetch(launch)
+                    continue
                 assert isinstance(launch, Launch)
                 path = f"{self._folder}/{launch.attempt}"
                 sandbox = Sandbox(path, launch, self._store, self._cache, self._welcome.run)
                 report = self._attempt(launch, sandbox)
                 contents = sandbox.contents if report.ending == "succeeded" else {}
-                self._worker.send(Finished(launch.attempt, report, contents))
+                self._worker.send(Finished(launch.attempt, report, contents, self._store.hashed))
+                self._store.hashed = {}
                 self._tidy(sandbox)
         except ConnectionError:
             pass
         finally:
             files.delete(self._folder)
+
+    def _prefetch(self, prefetch: Prefetch) -> None:
+        with suppress(OSError, HiwayError):  # The task meets the same fault, and reports it.
+            for file in prefetch.files:
+                self._cache.prefetch(file)
+        self._store.hashed = {}
+        self._worker.send(Prefetched())
 
     def _attempt(self, launch: Launch, sandbox: Sandbox) -> Report:
         report = Report("failed", Usage())
@@ -145,7 +156,9 @@ class Slot:
         except FileNotFoundError:
             hint = "outputs are read after the body's last line, so it must not exit before"
             raise TaskError("the body exited before its end", hint=hint) from None
-        report.outputs = sandbox.stage_out(binding.outputs(call, reply))
+        report.outputs = sandbox.stage_out(
+            binding.outputs(call, reply), lambda: self._worker.send(Exited(launch.attempt))
+        )
         usage.stored_bytes = sandbox.stored_bytes
         usage.stage_out_s = round(time.monotonic() - exited, 6)
         report.ending = "succeeded"
@@ -181,7 +194,6 @@ class Slot:
 
     def _tidy(self, sandbox: Sandbox) -> None:
         files = self._store.mounts.local
-        sandbox.release()
         os.chdir(self._folder)
         kept = set()
         for entry in list(os.scandir(self._folder)):

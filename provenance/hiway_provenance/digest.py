@@ -10,7 +10,7 @@ from msgspec import Struct
 from hiway_provenance import records
 from hiway_provenance.estimates import Sample
 from hiway_provenance.summary import Counts, Tally
-from hiway_provenance.values import Value, files_in
+from hiway_provenance.values import File, Value, files_in, total_size
 
 VERSION = 1
 HASH_BYTES = 7  # Of each hash. A match is only a reason to read the journal.
@@ -26,6 +26,7 @@ class Spent(Struct, array_like=True):
     memory_mb_asked: float = 0.0
     memory_mb_used: float = 0.0
     run_s: float = 0.0
+    output_bytes: int = 0
 
     def add(self, other: "Spent") -> None:
         self.attempts += other.attempts
@@ -34,6 +35,7 @@ class Spent(Struct, array_like=True):
         self.memory_mb_asked += other.memory_mb_asked
         self.memory_mb_used += other.memory_mb_used
         self.run_s += other.run_s
+        self.output_bytes += other.output_bytes
 
 
 class Brief(Struct):
@@ -57,6 +59,7 @@ class Digest(Struct):
     hashes: bytes  # The start of each task's key, and of the hash of each file.
     samples: list[Sample]  # The latest of each type, oldest first.
     outgrown: dict[str, int]  # By key, the peak of each task that was killed for memory at first.
+    inputs: dict[str, File]  # The large ones that were hashed, by location.
 
 
 class Experience(NamedTuple):
@@ -64,6 +67,7 @@ class Experience(NamedTuple):
 
     samples: Sequence[Sample] = ()  # Oldest first.
     outgrown: Mapping[str, int] = {}
+    inputs: Mapping[str, File] = {}
 
 
 class Digester:
@@ -72,6 +76,7 @@ class Digester:
         self._out = ""
         self._hashes = bytearray()
         self._tasks: dict[int, tuple[str, int, str]] = {}
+        self._inputs: dict[str, File] = {}
         self._outgrown: dict[str, int] = {}
         self._running: dict[int, records.AttemptStarted] = {}
         self._memory_per_core: dict[int, float] = {}
@@ -96,6 +101,10 @@ class Digester:
                 self._note_files(record.outputs)
             case records.InputFound():
                 self._note_files({record.path: record.file})
+                self._inputs |= {f.source: f for f in record.file.leaves() if f.source_stamp}
+            case records.InputsHashed():
+                for digest in record.hashes.values():
+                    self._note(digest)
             case records.WorkerGranted():
                 self._memory_per_core[record.worker] = record.memory_mb / record.cores
             case records.RunStarted():
@@ -110,7 +119,7 @@ class Digester:
         )
         timed = [each for samples in self._samples.values() for each in samples]
         samples = [sample for _, sample in sorted(timed, key=lambda each: each[0])]
-        return Digest(VERSION, brief, bytes(self._hashes), samples, self._outgrown)
+        return Digest(VERSION, brief, bytes(self._hashes), samples, self._outgrown, self._inputs)
 
     def _end_attempt(self, ended: records.AttemptEnded) -> None:
         started, usage = self._running.pop(ended.attempt), ended.report.usage
@@ -130,6 +139,7 @@ class Digester:
             used_mb * usage.run_s,
             usage.run_s,
         )
+        spent.output_bytes = total_size(ended.report.outputs)
         self._by_type[name].add(spent)
         self._by_node[started.node].add(spent)
         if ended.report.ending == "succeeded":
@@ -144,10 +154,6 @@ class Digester:
 
     def _note(self, digest: str) -> None:
         self._hashes += bytes.fromhex(digest[: 2 * HASH_BYTES])
-
-
-def total_size(values: dict[str, Value]) -> int:
-    return sum([file.size for file in files_in(values.values())])
 
 
 def sample_of(name: str, node: str, input_bytes: int, report: records.Report) -> Sample:

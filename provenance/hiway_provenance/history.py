@@ -45,7 +45,9 @@ class History:
 
     started: records.RunStarted
 
-    def __init__(self, journal: Iterable[records.Record]) -> None:
+    def __init__(self, journal: Iterable[records.Record], *, resolve: bool = True) -> None:
+        """With `resolve`, real hashes take the place of provisional ones."""
+        self.hashes: dict[str, str] = {}
         self.application = ""
         self.functions: dict[str, Function] = {}  # By digest.
         self.inputs: dict[str, File] = {}  # By path, as the workflow spells it.
@@ -58,13 +60,26 @@ class History:
         self._running: dict[int, Attempt] = {}
         for record in journal:
             self._add(record)
+        if resolve and self.hashes:
+            self._resolve()
+
+    def _resolve(self) -> None:
+        files = [*self.inputs.values(), *(r.file for a in self.answers for r in a.files)]
+        files += [file for task in self.tasks.values() for file in task.input_files()]
+        for leaf in (leaf for file in files for leaf in file.leaves()):
+            if leaf.is_provisional and leaf.hash in self.hashes:
+                leaf.hash, leaf.is_provisional = self.hashes[leaf.hash], False
 
     def _add(self, record: records.Record) -> None:
         if not isinstance(record, records.RunEnded) or not record.posthumous:
             self.last_time = record.time
         match record:
             case records.TaskReady():
-                self.tasks[record.task] = TaskHistory(record, self.functions[record.function])
+                task = self.tasks.pop(record.task, None)
+                task = task or TaskHistory(record, self.functions[record.function])
+                task.ready, self.tasks[record.task] = record, task
+            case records.InputsHashed():
+                self.hashes |= record.hashes
             case records.AttemptStarted():
                 task = self.tasks[record.task]
                 previous = task.attempts[-1].ended if task.attempts else None

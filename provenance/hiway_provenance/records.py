@@ -92,6 +92,8 @@ class ResultFile(Struct):
     position: list[str | int]  # The fields and indices that lead to it within the answer.
     name: str
     file: File
+    task: int | None = None  # None for an input of the workflow.
+    function: str = ""
 
 
 class Record(Struct, tag=True, tag_field="record", omit_defaults=True, kw_only=True):
@@ -108,6 +110,8 @@ class RunStarted(Record):
     scheduler: SchedulerCode
     versions: dict[str, str]
     out: str
+    layout: str = ""
+    fill_limit: float = 0.98  # The share of a disk that caches must stay below.
     resume: bool = False
     command: list[str] = []  # As typed, if the run was started from the command line.
     directory: str = ""  # Where it was typed.
@@ -133,13 +137,17 @@ class InputMissing(Record):
     hint: str = ""
 
 
+class InputsHashed(Record):
+    hashes: dict[str, str]  # The SHA-256 for each provisional hash.
+
+
 class FunctionUsed(Record):
     digest: str
     function: Function
 
 
 class TaskReady(Record):
-    """All arguments of a task are known."""
+    """All arguments of a task are known. It comes again if an input had to be made anew."""
 
     task: int
     key: str
@@ -158,6 +166,7 @@ class TaskReused(Record):
     outputs: dict[str, Value]
     run: str  # The run in which it really ran, and its number there.
     original: int
+    is_deleted: bool = False  # Its temporary outputs are gone, and are made again if needed.
 
 
 class TaskNotReused(Record):
@@ -290,6 +299,7 @@ AnyRecord = (
     | MasterStarted
     | InputFound
     | InputMissing
+    | InputsHashed
     | FunctionUsed
     | TaskReady
     | TaskReused

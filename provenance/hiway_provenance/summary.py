@@ -67,8 +67,8 @@ class Tally:
             case records.TaskReady():
                 if record.name not in summary.types:
                     summary.types[record.name] = Counts()
+                summary.types[record.name].waiting += record.task not in self._open
                 self._open[record.task] = record.name
-                summary.types[record.name].waiting += 1
             case records.AttemptStarted():
                 counts = summary.types[self._open[record.task]]
                 self._attempts[record.task] += 1

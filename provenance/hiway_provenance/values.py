@@ -28,7 +28,7 @@ class File(Struct, omit_defaults=True, gc=False):
     """An immutable file or directory, identified by the SHA-256 of its content.
 
     The content lies in a pack if `pack` is set, else at `source` if `in_place` is set, else in
-    the store under its hash.
+    the store: under its hash, or in the folder `temporary` if that is set.
     """
 
     name: str
@@ -41,6 +41,11 @@ class File(Struct, omit_defaults=True, gc=False):
     source: str = ""  # The path or URI of a workflow input.
     in_place: bool = False
     stamp: str = ""  # What the file system said of a large file then. It changes with any write.
+    source_stamp: str = ""  # The same, of the input that it was read from.
+    # A large input in HDFS is hashed only when a worker reads it. Until then, `hash` is made from
+    # its length and HDFS's own checksum.
+    is_provisional: bool = False
+    temporary: str = ""
     entries: "list[File] | None" = None  # Set for a directory.
 
     def parts(self) -> "Iterator[File]":
@@ -53,6 +58,15 @@ class File(Struct, omit_defaults=True, gc=False):
     def identity(self) -> tuple[str, str, str, str]:
         """What tells it from every other file of its run."""
         return self.prefix, self.name, self.hash, self.source
+
+    @property
+    def is_temporary(self) -> bool:
+        return bool(self.temporary)
+
+    @property
+    def copy(self) -> tuple[str, ...]:
+        """What tells it from the same file made again."""
+        return *self.identity, self.temporary
 
     def leaves(self) -> "Iterator[File]":
         """This file, or every regular file below this directory."""
@@ -84,3 +98,7 @@ def files_in(values: Iterable[Value]) -> Iterator[File]:
         for item in items_of(value):
             if isinstance(item, File):
                 yield item
+
+
+def total_size(values: dict[str, Value]) -> int:
+    return sum([file.size for file in files_in(values.values())])

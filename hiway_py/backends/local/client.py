@@ -15,7 +15,6 @@ from hiway_py import protocol
 from hiway_py.backends.base import Condition, Handle, Submission
 from hiway_py.config import Settings
 from hiway_py.errors import HiwayError
-from hiway_py.storage.intake import InputIntake
 from hiway_py.storage.mounts import Mounts
 from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.run_folder import RunFolder
@@ -44,7 +43,7 @@ def start(submission: Submission, *, detach: bool) -> "LocalHandle":
     folder = RunFolder(store, started.run)
     folder.create()
     try:
-        opening = submission.opening(store, InputIntake(store, started.run))
+        opening = submission.opening(store, submission.intake(store))
     except BaseException:
         store.files.delete(folder.location)
         raise

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from itertools import accumulate
 
-from hiway_provenance.digest import sample_of, total_size
+from hiway_provenance.digest import sample_of
 from hiway_provenance.estimates import Estimates
 from hiway_provenance.history import Attempt, History
-from hiway_provenance.values import File
+from hiway_provenance.values import File, total_size
 from hiway_py.backends.simulated.cluster import Bandwidth, ClusterFile, NodeGroup
 from hiway_py.backends.simulated.trace import SHORTEST_S, Trace, TraceTask
 from hiway_py.config import Megabytes, Seconds

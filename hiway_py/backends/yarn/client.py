@@ -23,6 +23,10 @@ _RECONNECT_S = 5.0
 
 def start(submission: Submission) -> "YarnHandle":
     site = find_site()
+    submission.started.user, submission.started.fill_limit = (
+        site.hdfs_access().user,
+        site.fill_limit(),
+    )
     if journal := submission.foregone_failure():
         folder = RunFolder(open_store(submission.settings, site), submission.started.run)
         folder.create()
@@ -111,11 +115,14 @@ class YarnHandle(Handle):
         return Condition(None, f"YARN: {reason}" if reason and state != "RUNNING" else "")
 
     def kill(self) -> None:
+        if (owner := self.folder.started().user) != self.folder.store.user:
+            raise HiwayError(f"run {self.folder.run} belongs to {owner}")
         if self.application:
             self.manager.kill(self.application)
 
     def clean_up(self) -> None:
-        if self.folder.store.files.status(self._staging) is None:
+        staging = self.folder.store.files.status(self._staging)
+        if staging is None or staging.owner != self.folder.store.user:
             return  # The master removes it last of all.
         deadline = time.monotonic() + _UNREGISTER_S
         while self.application and self.condition().outcome is None:

@@ -86,6 +86,10 @@ class ResourceManager:
             environment = {"CLASSPATH": classpath, "HADOOP_USER_NAME": job.hdfs.user}
             resources = gateway.local_resources(job)
             launch = gateway.launch_context(resources, environment, "master", job.to_word())
+            if job.hdfs.group:  # A list of users, a space, and a list of groups.
+                acls = gateway.java_class("java.util.HashMap")()
+                acls[gateway.record("ApplicationAccessType").VIEW_APP] = f" {job.hdfs.group}"
+                launch.setApplicationACLs(acls)
             self._context.setAMContainerSpec(launch)
             self._client.submitApplication(self._context)
 

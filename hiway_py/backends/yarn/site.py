@@ -8,6 +8,8 @@ import subprocess
 from functools import cached_property
 from xml.etree import ElementTree
 
+from msgspec.structs import replace
+
 from hiway_py.config import Settings
 from hiway_py.errors import HiwayError
 from hiway_py.storage.mounts import HdfsAccess, Mounts
@@ -39,10 +41,18 @@ def find_site() -> "Site":
 
 
 def open_store(settings: Settings, site: "Site | None" = None) -> Store:
-    mounts, root = Mounts((site or find_site()).hdfs_access()), settings.yarn.store.rstrip("/")
+    access, root = (site or find_site()).hdfs_access(), settings.yarn.store.rstrip("/")
+    hdfs = Mounts(access).hdfs
     if not is_hdfs(root):
-        root = HDFS + root if root.startswith("/") else f"{mounts.hdfs.home()}/{root}"
-    return Store(mounts.hdfs.qualified(root), mounts)
+        root = HDFS + root if root.startswith("/") else f"{hdfs.home()}/{root}"
+    # A store stays shared once it is, whatever the settings of the next user say.
+    group = settings.yarn.group or hdfs.shared_with(root)
+    mounts = Mounts(replace(access, replication=settings.yarn.replication, group=group))
+    return Store(hdfs.qualified(root), mounts)
+
+
+def mounts_for(*locations: str) -> Mounts:
+    return Mounts(find_site().hdfs_access() if any(map(is_hdfs, locations)) else None)
 
 
 class Site:
@@ -67,6 +77,11 @@ class Site:
     @cached_property
     def classpath(self) -> str:
         return os.pathsep.join([self.folder, _classpath()])
+
+    def fill_limit(self) -> float:
+        """A little below the share of a disk beyond which a NodeManager calls it bad."""
+        key = "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage"
+        return float(self.get(key, "90").rstrip("fF")) / 100 - 0.02
 
     def hdfs_access(self) -> HdfsAccess:
         if self.get("hadoop.security.authentication").lower() == "kerberos":

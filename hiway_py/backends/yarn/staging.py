@@ -12,7 +12,6 @@ from hiway_py.backends.yarn import shipping
 from hiway_py.backends.yarn.job import KEY_FILE, Job, Resource, staging_folder
 from hiway_py.background import Background
 from hiway_py.errors import HiwayError
-from hiway_py.storage.intake import InputIntake
 from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.run_folder import RunFolder
 
@@ -24,7 +23,7 @@ class Staging:
         started, settings = submission.started, submission.settings.yarn
         self._folder = folder
         self._store = store = folder.store
-        self._intake = InputIntake(store, folder.run)
+        self._intake = submission.intake(store)
         self.segment = folder.client_segment()
         folder.create()
         background = Background(4)

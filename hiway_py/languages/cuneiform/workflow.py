@@ -18,9 +18,10 @@ from hiway_py.languages.cuneiform.lexer import Token
 from hiway_py.languages.cuneiform.lists import Items
 from hiway_py.languages.cuneiform.machine import MAX_DEPTH, Failed, Machine, Promise, Thunk
 from hiway_py.languages.cuneiform.program import Program, Query
-from hiway_py.task import Dropped, InputWanted, News, Ready, Unfolded
+from hiway_py.task import Dropped, InputWanted, Kept, News, Ready, Unfolded
 
 MAX_TASKS = 10_000_000
+_RESULT = "the result"
 
 
 class _Input(Promise):
@@ -75,7 +76,7 @@ class CuneiformWorkflow:
         for number, query in enumerate(program.queries):
             value = self._machine.start(self._evaluator.value_of(query.expression, scope))
             answer = partial(self._answer, number, query)
-            self._scan(_Completion([value], query.expression.at, "the result", answer), [value])
+            self._scan(_Completion([value], query.expression.at, _RESULT, answer), [value])
 
     @property
     def finished(self) -> bool:
@@ -183,6 +184,8 @@ class CuneiformWorkflow:
                     self._wait(completion, promise)
             if isinstance(value, Items | dict):
                 unvisited.append(iter(value.values() if isinstance(value, dict) else value))
+            elif isinstance(value, File) and value.is_temporary and completion.needed_by == _RESULT:
+                self._news.append(Kept(value))
             elif isinstance(value, Failed | InputMissing):
                 self._finish(completion, value)
         if not completion.open and not completion.finished:
