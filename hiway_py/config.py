@@ -115,6 +115,7 @@ class Workers(Section):
     memory_per_core: Megabytes = Megabytes(1024)
     idle_timeout: Seconds = Seconds(10)
     placement_timeout: Seconds = Seconds(30)
+    startup_timeout: Seconds = Seconds(600)
     max_tasks: Positive | None = None
     max_lifetime: Seconds | None = None
     min_free_memory: Megabytes = Megabytes(0)

@@ -42,7 +42,7 @@ def random_trace(
             (kind + 1) * chance.uniform(0.5, 2),
             {parent: parent.outputs[0].size for parent in parents},
             [parent.outputs[0] for parent in parents],
-            [File("out", str(number), chance.choice([0, 1000, 50_000_000]))],
+            [File("out", f"{number:064x}", chance.choice([0, 1000, 50_000_000]))],
         )
         if sized:
             task.cores, task.memory_mb = [(1, 0), (1, 3000), (2, 500), (4, 12_000)][kind]

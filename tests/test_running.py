@@ -297,7 +297,8 @@ def test_settings_reach_a_task_and_nothing_of_ours_does(anywhere):
     anywhere.write("hiway.toml", '[tasks."sh*".env]\nA = "x"\nB = "x"\n[tasks.show.env]\nB = "$y"')
     program = """
         def show() -> <vars : [Str]> in Bash *{
-          mapfile -t vars < <(env); touch ~/.hiway-test && rm ~/.hiway-test; mktemp
+          mapfile -t vars < <(env); test -w ~
+          python3 -c 'import multiprocessing; multiprocessing.Manager()'  # A socket in TMPDIR.
         }*
         ( show() | vars );"""
     variables = dict(line.split("=", 1) for line in anywhere.results(program)[0] if "=" in line)
@@ -321,3 +322,13 @@ def test_the_record_has_the_peak_memory_of_the_whole_tree(local):
 def test_the_store_is_private(local):
     local.run("1;")
     assert (local.folder / ".hiway").stat().st_mode & 0o077 == 0
+
+
+def test_ctrl_c_stops_an_evaluation_that_would_take_years(local):
+    levels = "".join(f"def f{i + 1}() -> Bool {{ ( f{i}() and f{i}() ) }}\n" for i in range(60))
+    with local.spawn(*local.run_command(f"def f0() -> Bool {{ true }} {levels} f60();")) as client:
+        assert "has started" in client.stderr.readline()
+        client.send_signal(signal.SIGINT)
+        client.communicate(timeout=8)
+    assert client.returncode == 130
+    assert local.json("status", "last")["status"] == "interrupted"

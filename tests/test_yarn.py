@@ -80,6 +80,21 @@ def test_examples_give_the_same_results_everywhere(yarn, cluster, example):
         assert counted == {word: str(words.count(word)) for word in words}
 
 
+def test_variant_calling_runs_on_nodes_that_have_its_tools_only_in_an_archive(yarn):
+    require("bowtie2", "samtools", "bcftools")
+    yarn.copy(ROOT / "examples/variant-calling")
+    yarn.shell("""
+        mkdir -p env/bin bare
+        cp $(command -v bowtie2)* $(command -v samtools bcftools) env/bin
+        tar -C env -cf tools.tar bin
+        ln -s $(command -v bash sh gzip mkdir split perl env which) /usr/bin/python3 bare""")
+    settings = f'[tasks."*"]\nenv = {{ PATH = "{yarn.folder}/bare" }}\n'
+    yarn.write("hiway.toml", settings + "retries = 0")
+    assert "bowtie2-build: command not found" in Project(yarn.folder).failure()
+    yarn.write("hiway.toml", settings + 'archive = "tools.tar"')
+    assert len(variants(yarn.results()[0]["file"])) > 50
+
+
 def variants(vcf):
     return [line.split("\t")[:5] for line in vcf.splitlines() if not line.startswith("#")]
 
@@ -130,6 +145,7 @@ def test_inputs_in_hdfs_are_read_on_yarn_and_locally(yarn):
         ('[yarn]\npython = "/no/such/python"', 1, "under [yarn], set `python`"),
         ('[yarn]\npython_archive = "absent.tgz"', 2, "absent.tgz"),
         ('[tasks.f]\nmemory = "900 GB"', 1, "allows at most 8192"),
+        ('[yarn]\nqueue = "small"\n[tasks.f]\nmemory = "2 GB"', 1, "small` allows at most 1024"),
     ],
 )
 def test_wrong_settings_give_a_clear_error(yarn, settings, status, words):

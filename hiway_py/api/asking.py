@@ -98,7 +98,7 @@ def lineage(
     found.sort(key=lambda each: (path.startswith(f"{each[0].out}/"), each[0].run), reverse=True)
     as_input = None
     for brief, store in found:
-        history = History(RunFolder(store, brief.run).records())
+        history = RunFolder(store, brief.run).history()
         if made := maker_of(history, path, digest):
             if made.task:
                 return Lineage(history, *made)

@@ -24,7 +24,7 @@ from hiway_py.storage.run_folder import RunFolder
 
 _QUICKEST_POLL_S, _SLOWEST_POLL_S = 0.05, 2.0
 _ANSWER_S = 30.0
-_STOP_S = 3.0
+_STOP_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class Run:
         return self.folder.records()
 
     def history(self) -> History:
-        return History(self.records())
+        return self.folder.history()
 
     def earlier_history(self, run: str) -> History | None:
         """That of a run from which this one has reused tasks, unless it has been removed."""
-        history = History(RunFolder(self.store, run).records())
+        history = RunFolder(self.store, run).history()
         return history if history.tasks else None
 
     def status(self) -> Summary:

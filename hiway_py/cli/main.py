@@ -1,5 +1,6 @@
 """The command group, and the one place where errors become messages and exit statuses."""
 
+import gc
 import pkgutil
 import sys
 
@@ -39,6 +40,7 @@ class _Hiway(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> None:
+        gc.set_threshold(*hiway_py.GC_THRESHOLDS)
         from hiway_py.errors import HiwayError, describe
 
         try:

@@ -41,8 +41,6 @@ class Admission:
         self.run_ends = math.inf
         self.largest = Node("", 0, 0)
         self._picky_workers = bool(self._workers.usable or self._workers.min_free_memory)
-        conditions = (settings.for_task(pattern).has_conditions for pattern in settings.tasks)
-        self.has_choosy_tasks = self._picky_workers or any(conditions)
         self.reserved_nodes = False  # Whether some nodes are only for tasks with their label.
 
     @property

@@ -1,7 +1,7 @@
 """Attempts: starting them, and what each way of ending means for the task."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from hiway_provenance import records
 from hiway_provenance.records import Failure, Report, Usage, Vote
@@ -31,12 +31,10 @@ class Attempts:
         learner: Learner,
         sizer: Sizer,
         commands: list[Command],
-        distrust: Callable[[str, str], None],
     ) -> None:
         self._run, self._graph, self._pool = run, graph, pool
         self._scheduler, self._learner, self._sizer = scheduler, learner, sizer
         self._commands = commands
-        self._distrust = distrust
         self._count = 0
         self._gpus: dict[int, list[int]] = {}  # By attempt, on machines that YARN does not manage.
         self.running: dict[int, Attempt] = {}
@@ -120,13 +118,15 @@ class Attempts:
         agreed, hopeless = voting.count(task.votes, task.settings.verify)
         if len(self._pool.nodes) > 1:  # On a single machine, all we can do is repeat the task.
             task.barred |= {node}
-            hopeless |= not any(task.allows(each) for each in self._run.nodes)
+            hopeless |= not any(task.allows(each) for each in self._pool.trusted_nodes())
         if agreed or hopeless:
             self._commands.append(records.Votes(task.id, task.votes, agreed))
         if agreed:
             for vote in task.votes:
                 if vote.outputs != agreed:
-                    self._distrust(vote.node, f"it was outvoted on task {task.id}, `{task.type}`")
+                    self._pool.distrust(
+                        vote.node, f"it was outvoted on task {task.id}, `{task.type}`"
+                    )
             return True
         self._close(attempt, report, final=False)
         self._graph.enqueue(task)

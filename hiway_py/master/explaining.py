@@ -72,14 +72,15 @@ class Explainer:
         return ""
 
     def _too_choosy(self, task: GraphTask, live: bool) -> str:
-        nodes, asked, workers = self._run.nodes, task.settings, self._settings.workers
+        asked, workers = task.settings, self._settings.workers
         if not task.is_choosy:
-            fits = any(node.holds(task) for node in nodes) or not nodes
+            fits = any(node.holds(task) for node in self._pool.nodes.values())
             return (
                 ""
                 if fits
                 else f"needs {task.cores} cores and {task.memory_mb} MB; no node has that"
             )
+        nodes = self._pool.trusted_nodes()
         if any(self._admission.smallest_worker(task, node, live=live) for node in nodes):
             return ""
         conditions = [

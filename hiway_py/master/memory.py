@@ -90,17 +90,14 @@ class Memory:
 
     def _history(self, run: str) -> History:
         if run not in self._histories:
-            self._histories[run] = History(self._records_without_logs(run), resolve=False)
+            folder = RunFolder(self._store, run)
+            try:
+                with folder.folding():
+                    history = History(_without_logs(folder.records()), resolve=False)
+            except StorageError:
+                history = History(())  # Nothing is reused from a journal that is damaged.
+            self._histories[run] = history
         return self._histories[run]
-
-    def _records_without_logs(self, run: str) -> Iterator[Record]:
-        try:
-            for record in RunFolder(self._store, run).records():
-                if isinstance(record, AttemptEnded):
-                    record.report.log = record.report.script = ""
-                yield record
-        except StorageError:
-            return  # What stands before the damage is still good.
 
     def _what_changed(self, call: Recall) -> str:
         name = call.ready.name
@@ -114,6 +111,13 @@ class Memory:
             )
         comparison = self._comparisons[name]
         return comparison.explain(call) if comparison else "no earlier run has called it"
+
+
+def _without_logs(journal: Iterator[Record]) -> Iterator[Record]:
+    for record in journal:
+        if isinstance(record, AttemptEnded):
+            record.report.log = record.report.script = ""
+        yield record
 
 
 def _leaves(task: TaskHistory) -> list[File]:

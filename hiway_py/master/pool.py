@@ -10,6 +10,8 @@ from hiway_py.master.admission import CORES, DISK, MEMORY, Admission, ChoosyTask
 from hiway_py.master.events import Command
 from hiway_schedulers import Attempt, Node, Run, Task, Worker
 
+_AVOIDED = "its node is avoided"
+
 # The shape of the tasks that a worker was asked for, and the node that they are pinned to.
 Purpose = tuple[tuple[object, ...], str | None]
 
@@ -81,10 +83,23 @@ class Pool:
         self._commands = commands
         self._count = 0
         self.nodes: dict[str, Node] = {}
+        self.distrusted: set[str] = set()
         self.workers: dict[int, PoolWorker] = {}
         self.working: dict[int, PoolWorker] = {}
         self.with_room: dict[int, PoolWorker] = {}  # The one that last finished a task is last.
         run.workers = self.working
+
+    def trusted_nodes(self) -> list[Node]:
+        return [node for name, node in self.nodes.items() if name not in self.distrusted]
+
+    def distrust(self, node: str, reason: str) -> None:
+        """Never the last node."""
+        if node not in self.distrusted and any(each.name != node for each in self.trusted_nodes()):
+            self.distrusted.add(node)
+            self._commands.append(records.NodeAvoided(node, reason))
+            for worker in list(self.workers.values()):
+                if worker.node == node:
+                    self.drain(worker, _AVOIDED)
 
     def in_stage(self, stage: str) -> Iterator[PoolWorker]:
         return (worker for worker in self.workers.values() if worker.stage == stage)
@@ -127,6 +142,8 @@ class Pool:
         worker.stage = "working"
         worker.since = worker.joined = self._run.now
         self.working[worker.id] = self.with_room[worker.id] = worker
+        if worker.node in self.distrusted:
+            self.drain(worker, _AVOIDED)
 
     def drain(self, worker: PoolWorker, reason: str) -> None:
         """End it when its attempts have ended."""

@@ -32,13 +32,12 @@ class Provisioner:
         self._admission = admission
         self._settings = settings
         self.capacity = capacity
-        self.distrusted: set[str] = set()
         self._unanswered: dict[str, float] = {}
         self._windows: dict[Purpose, int] = {}
         self._turns = count()
         self._next_clearing, self._vain_clearings = 0.0, 0
 
-    def usable_nodes(self) -> Sequence[Node]:
+    def usable_nodes(self, waiting: Sequence[ChoosyTask]) -> Sequence[Node]:
         """The trusted nodes, but for those that lately left a pinned request unanswered."""
         now = self._run.now
         served = {w.node for w in self._pool.workers.values() if w.stage != "requested"}
@@ -46,10 +45,13 @@ class Provisioner:
             overdue = now - worker.since > self._settings.placement_timeout
             if overdue and worker.request.pinned and worker.node not in served:
                 self._unanswered[worker.node] = now + _AVOID_S
-        nodes = [node for node in self.capacity.nodes if node.name not in self.distrusted]
+        nodes = self._pool.trusted_nodes()
         answering = [node for node in nodes if self._unanswered.get(node.name, 0) <= now]
-        # A task that is choosy may have no other node than one that is merely busy.
-        return answering if answering and not self._admission.has_choosy_tasks else nodes
+        if len(answering) == len(nodes):
+            return nodes
+        # A task may have no other node than one that is merely busy.
+        all_fit = all(any(node.holds(task) for node in answering) for task in waiting)
+        return answering if answering and all_fit else nodes
 
     def granted(self, worker: PoolWorker) -> None:
         if worker.request.urgent:

@@ -60,9 +60,7 @@ class Master:
             obstacle=self._explainer.obstacle,
             abort=lambda task: self._attempts.abort(task),
         )
-        self._attempts: Attempts = Attempts(
-            run, graph, pool, scheduler, learner, sizer, commands, self._distrust
-        )
+        self._attempts: Attempts = Attempts(run, graph, pool, scheduler, learner, sizer, commands)
         self._provisioner: Provisioner | None = None
         self._provisioned = self._explained = -math.inf
         self._waiting = records.Waiting({})
@@ -193,8 +191,6 @@ class Master:
                 self._graph.fail_obstructed(task)
         for language in explainer.lacking.keys() - event.missing_languages:
             del explainer.lacking[language]
-        if self._provisioner and worker.node in self._provisioner.distrusted:
-            self._pool.drain(worker, "its node is avoided")
 
     def _lost(self, event: events.WorkerLost) -> None:
         worker = self._pool.workers.get(event.worker)
@@ -206,22 +202,15 @@ class Master:
         if self._failed_starts >= MAX_FAILED_STARTS:
             self._end("failed", f"workers cannot start; on {worker.node}: {event.reason}")
 
-    def _distrust(self, node: str, reason: str) -> None:
-        """Never the last node."""
-        provisioner = self._provisioner
-        assert provisioner is not None
-        if (
-            node in provisioner.distrusted
-            or not self._pool.nodes.keys() - provisioner.distrusted - {node}
-        ):
-            return
-        provisioner.distrusted.add(node)
-        self._commands.append(records.NodeAvoided(node, reason))
-        for worker in list(self._pool.workers.values()):
-            if worker.node == node:
-                self._pool.drain(worker, "its node is avoided")
-
     def _end_what_has_expired(self) -> None:
+        patience_s = self._settings.workers.startup_timeout
+        for worker in list(self._pool.in_stage("starting")):
+            if self.run.now - worker.since > patience_s and not self.ended:
+                self._lost(
+                    events.WorkerLost(worker.id, f"it has not called in for {patience_s:g} s")
+                )
+        if self.ended:
+            return
         if self.run.now >= self._admission.run_ends:
             self._end("failed", "the run has reached the end of its lifetime")
         elif (lifetime := self._settings.workers.max_lifetime) is not None:
@@ -256,7 +245,7 @@ class Master:
             self._explain()
 
     def _update_nodes(self, provisioner: Provisioner) -> bool:
-        nodes = provisioner.usable_nodes()
+        nodes = provisioner.usable_nodes(self._ready.first_of_each_type())
         if changed := nodes != self.run.nodes:
             self.run.nodes = nodes
             self.scheduler.nodes_changed()

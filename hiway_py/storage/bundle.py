@@ -35,7 +35,7 @@ class _Manifest(msgspec.Struct):
 
 def write_bundle(folder: RunFolder, stream: IO[bytes], *, refer: bool = False) -> None:
     """With `refer`, the large inputs that were left in place are only named, with their hashes."""
-    inputs = History(folder.records()).inputs.values()
+    inputs = folder.history().inputs.values()
     leaves = {f.hash: f for file in inputs for f in file.leaves() if not (refer and f.in_place)}
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(_MANIFEST, msgspec.json.encode(_Manifest(VERSION)))

@@ -4,7 +4,7 @@ import errno
 import io
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 CHUNK = 2**20
@@ -54,6 +54,10 @@ class FileSystem(ABC):
     @abstractmethod
     def delete(self, location: str) -> None:
         """Remove a file or a whole directory, if it exists."""
+
+    def persistently(self, operation: Callable[[], None]) -> None:
+        """Repeat it through faults that pass. `write` cannot, as it uses up its chunks."""
+        operation()
 
     def block_hosts(self, location: str) -> dict[str, int]:
         """How many bytes of a file lie on each node, where that can be known."""

@@ -143,8 +143,9 @@ class Index:
     def _rebuild(self, run: str) -> Digest | None:
         folder, digester = RunFolder(self._store, run), Digester()
         try:
-            for record in folder.records():
-                digester.add(record)
+            with folder.folding():
+                for record in folder.records():
+                    digester.add(record)
         except StorageError as error:
             self.problems.append(error.message)
             return None

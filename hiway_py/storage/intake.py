@@ -103,14 +103,14 @@ class Intake:
 
     def _keep_large(self, location: str, file: File) -> None:
         as_input = msgspec.structs.replace(file, source=location)
-        self._store_blob(file, verified(self._read(location), as_input, location))
+        self._store_blob(file, lambda: verified(self._read(location), as_input, location))
 
-    def _store_blob(self, file: File, chunks: Iterable[bytes]) -> None:
+    def _store_blob(self, file: File, chunks: Callable[[], Iterable[bytes]]) -> None:
         blob, files = self._store.blob(file), self._store.files
         if damage := self._store.blob_damage(file):
             if damage != "gone":
                 files.delete(blob)
-            files.write(blob, chunks)
+            files.persistently(lambda: files.write(blob, chunks()))
             self.stored_bytes += file.size
         self._stamp(file)
 
@@ -179,7 +179,7 @@ class InputIntake(Intake):
         elif read is not None:
             copy.pack, copy.offset, copy.stamp, copy.in_place, copy.temporary = "", 0, "", False, ""
             if file.size > SMALL_BYTES:
-                self._store_blob(copy, read(file))
+                self._store_blob(copy, lambda: read(file))
             elif file.size:
                 self._keep_small(copy, b"".join(read(file)))
         return copy

@@ -3,9 +3,11 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 from hiway_provenance import journal
+from hiway_provenance.history import History
 from hiway_provenance.records import AnyRecord, MasterStarted, Record, RunEnded, RunStarted
 from hiway_provenance.summary import Summary, Tally
 from hiway_py.errors import StorageError
@@ -95,11 +97,24 @@ class RunFolder:
 
     def summary(self) -> Summary:
         """Reads only what has been added since the last call."""
-        for name in self._segments():
-            for record, end in self._read(name, self._tallied.get(name, 0)):
-                self._tally.add(record)
-                self._tallied[name] = end
+        with self.folding():
+            for name in self._segments():
+                for record, end in self._read(name, self._tallied.get(name, 0)):
+                    self._tally.add(record)
+                    self._tallied[name] = end
         return self._tally.summary
+
+    def history(self) -> History:
+        with self.folding():
+            return History(self.records())
+
+    @contextmanager
+    def folding(self) -> Iterator[None]:
+        """Damage can leave records that are sound one by one, but do not fit together."""
+        try:
+            yield
+        except (LookupError, ValueError, ZeroDivisionError) as error:
+            raise StorageError(f"the journal in {self.location} is damaged: {error!r}") from None
 
     def _segments(self) -> list[str]:
         return [name for name in self.store.files.list(self._journal) if name.endswith(".jsonl")]

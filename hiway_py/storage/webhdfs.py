@@ -174,6 +174,10 @@ class WebHdfs(FileSystem):
             except OSError as error:
                 _pause_or_raise(error, pauses)
 
+    @_retried
+    def persistently(self, operation: Callable[[], None]) -> None:
+        operation()
+
     def pauses(self) -> Iterator[float]:
         """Between tries. Even on a sound cluster, a read that meets an append can fail."""
         pause, waited = _FIRST_PAUSE_S, 0.0

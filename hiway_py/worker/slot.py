@@ -11,11 +11,13 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
+from hashlib import sha256
 from typing import NamedTuple
 
 from hiway_provenance.records import Report, Usage
 from hiway_py.errors import HiwayError, TaskError, describe
 from hiway_py.protocol import Channel, Exited, Finished, Launch, Prefetch, Prefetched, Welcome
+from hiway_py.storage.local import LocalFileSystem
 from hiway_py.storage.mounts import RUN_PATIENCE_S, Mounts
 from hiway_py.storage.store import Store
 from hiway_py.worker.bindings import binding_for
@@ -57,6 +59,17 @@ def missing_interpreter(language: str, setting: str) -> TaskError:
     )
 
 
+def short_link(folder: str) -> str:
+    """For TMPDIR. Tools make sockets there, and the path of one must fit in about 100 bytes."""
+    return f"/tmp/hiway-{sha256(os.fsencode(folder)).hexdigest()[:16]}"
+
+
+def remove_slot_folder(folder: str) -> None:
+    with suppress(OSError):
+        os.unlink(short_link(folder))
+    LocalFileSystem().delete(folder)
+
+
 class Slot:
     def __init__(self, worker: Channel, welcome: Welcome, site: Site, folder: str) -> None:
         self._worker = worker
@@ -75,10 +88,12 @@ class Slot:
 
     def serve(self) -> None:
         signal.signal(signal.SIGTERM, _exit)
-        files = self._store.mounts.local
         try:
             for folder in self._own_folders.values():
                 os.makedirs(folder)
+            with suppress(OSError):
+                os.symlink(self._own_folders["TMPDIR"], short_link(self._folder))
+                self._environment["TMPDIR"] = short_link(self._folder)
             for launch in self._worker:
                 if isinstance(launch, Prefetch):
                     self._prefetch(launch)
@@ -94,7 +109,7 @@ class Slot:
         except ConnectionError:
             pass
         finally:
-            files.delete(self._folder)
+            remove_slot_folder(self._folder)
 
     def _prefetch(self, prefetch: Prefetch) -> None:
         with suppress(OSError, HiwayError):  # The task meets the same fault, and reports it.

@@ -91,14 +91,21 @@ class LocalHandle(Handle):
         return Condition("interrupted", "its process was killed, or the machine went down")
 
     def kill(self) -> None:
-        if self._thread is None and self.condition().outcome is None:
+        if self._thread:  # It is deep in an evaluation, and ends with this process.
+            self._thread = None
+            self._remove_socket()
+        elif self.condition().outcome is None:
             host = self.folder.started().host
             raise HiwayError(f"the master of {self.folder.run} on {host} does not answer")
 
     def clean_up(self) -> None:
         if self._thread:
             self._thread.join(_WIND_DOWN_S)
-        elif (address := self.folder.master_address()) and self.condition().outcome:
-            with suppress(OSError):
+        elif self.condition().outcome:
+            self._remove_socket()
+
+    def _remove_socket(self) -> None:
+        with suppress(OSError):
+            if address := self.folder.master_address():
                 os.unlink(address)
                 os.rmdir(os.path.dirname(address))

@@ -1,9 +1,11 @@
 """The two programs that run in containers. Each imports only what it needs."""
 
+import gc
 import os
 import sys
 import zlib
 
+from hiway_py import GC_THRESHOLDS
 from hiway_py.backends.yarn.job import KEY_FILE, Job
 from hiway_py.errors import HiwayError, describe
 
@@ -11,6 +13,7 @@ from hiway_py.errors import HiwayError, describe
 def master(home: str, _: dict[str, str], job: str) -> None:
     from hiway_py.backends.yarn.jvm import Jvm
 
+    gc.set_threshold(*GC_THRESHOLDS)
     try:
         jvm = Jvm(f"{home}/py4j.jar", os.environ["CLASSPATH"], own_session=False)
         from hiway_py.backends.yarn.application_master import serve

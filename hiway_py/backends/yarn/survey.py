@@ -32,6 +32,10 @@ class ClusterSurvey:
         named = (report.getAppNodeLabelExpression(), info.getDefaultNodeLabelExpression())
         # YARN spells "no label" in angle brackets.
         self._partition = next((label for label in named if label and label[0] != "<"), "")
+        # Only the CapacityScheduler says how much the whole queue may ever hold.
+        partitions = dict(info.getQueueConfigurations() or {}).values()
+        ceilings = [each.getEffectiveMaxCapacity() for each in partitions]
+        self._queue_mb = max([each.getMemorySize() for each in ceilings if each], default=0)
 
     def capacity(self) -> Capacity:
         state, nodes = self._gateway.record("NodeState"), {}
@@ -48,6 +52,9 @@ class ClusterSurvey:
             raise HiwayError(f"no running node has the label `{self._partition}`")
         # Beside this master, its own node has less to give than the queue allows.
         most_mb = min(self._largest.memory_mb, max(node.memory_mb for node in nodes.values()))
+        if self._queue_mb:
+            step = self._gateway.configuration.getInt("yarn.scheduler.minimum-allocation-mb", 1024)
+            most_mb = min(most_mb, max((self._queue_mb - self._own_mb) // step * step, step))
         listed = [nodes[name] for name in sorted(nodes) if nodes[name].memory_mb > 0]
         return Capacity(self._largest._replace(memory_mb=most_mb), listed, False, self._remaining_s)
 
