@@ -9,7 +9,7 @@ from hiway_schedulers.contract import Placement
 from hiway_schedulers.views import Run
 
 _LEAST_GAIN = 1.5  # A ratio of the times until the task ends.
-_OVERRUN = 3.0  # A task that is late may well be on a node that is several times slower.
+_OVERRUN = 2.0  # A task that is late may well be on a node that is several times slower.
 _RECHECK = 0.1  # As a share of the task's runtime.
 
 
