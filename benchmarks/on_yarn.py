@@ -86,7 +86,7 @@ def slow_node(repeat: int) -> None:
     listed = subprocess.run(["yarn", "node", "-list"], capture_output=True, text=True, check=True)
     slow = min(re.findall(r"^\s*(\S+):\d+\s+RUNNING", listed.stdout, re.MULTILINE))
     workflow = SLOW_NODE.replace("SLOWDOWN", f"$([ $NM_HOST = {slow} ] && echo 4 || echo 1)")
-    options = {"slots": 6, "workers": {"cores": 2}}
+    options = {"tasks": {"*": {"memory": "3 GB"}}}  # Two tasks on each node.
     print("greedy  heft 1st  heft 2nd  adaptive 1st  adaptive after greedy  predicted")
     for _ in range(repeat):
         fresh(workflow)

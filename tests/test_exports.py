@@ -338,7 +338,11 @@ def test_a_bundle_is_written(project, runs):
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("a b", "a b exists"), ("no/x", "cannot write no/x: No such"), ("hdfs:///x", "not an HDFS cluster")],
+    [
+        ("a b", "a b exists"),
+        ("no/x", "cannot write no/x: No such"),
+        ("hdfs:///x", "not an HDFS cluster"),
+    ],
 )
 def test_a_bad_destination_is_refused(project, runs, out, message):
     done = project.hiway("export", "last", "--format", "csv", "--out", out, status=2)

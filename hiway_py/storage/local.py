@@ -7,6 +7,8 @@ from contextlib import suppress
 
 from hiway_py.storage.filesystem import CHUNK, FileSystem, Status, temporary_name
 
+_FIRST_READ = 4096
+
 
 class LocalFileSystem(FileSystem):
     def status(self, location: str) -> Status | None:
@@ -29,10 +31,12 @@ class LocalFileSystem(FileSystem):
         end = offset + length if length is not None else 2**63
         descriptor = os.open(location, os.O_RDONLY)
         try:
+            wanted = _FIRST_READ  # Most files are tiny, and a large buffer is slow to get.
             while offset < end and (
-                chunk := os.pread(descriptor, min(CHUNK, end - offset), offset)
+                chunk := os.pread(descriptor, min(wanted, end - offset), offset)
             ):
                 offset += len(chunk)
+                wanted = CHUNK if len(chunk) == wanted else _FIRST_READ
                 yield chunk
         finally:
             os.close(descriptor)

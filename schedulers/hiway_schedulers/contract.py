@@ -6,7 +6,7 @@ that it behaves in a simulation as it does on a cluster.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -35,8 +35,6 @@ class Scheduler(ABC):
         """Subclass this to take settings from the `[scheduler]` table."""
 
         name: str = ""
-
-    needs_nodes: ClassVar[bool] = False  # Whether the backend must fill `Run.nodes`.
 
     def __init__(self, run: Run, options: Any) -> None:
         self.run = run

@@ -20,8 +20,6 @@ class StaticScheduler(Scheduler):
     """Holds a plan of task to node and a ready queue for each node, and pins container requests
     to those nodes. The plan is extended as the graph grows, and mended when a node drops out."""
 
-    needs_nodes = True
-
     def __init__(self, run: Run, options: Any) -> None:
         super().__init__(run, options)
         self._nodes: dict[str, Node] = {}

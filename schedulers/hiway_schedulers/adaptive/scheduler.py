@@ -27,8 +27,6 @@ _PAUSE = 0.15  # Between looks at many running tasks, as a share of the work of 
 class Adaptive(Scheduler):
     """Longest path first, on the worker where it ends first, even if that means waiting."""
 
-    needs_nodes = True
-
     def __init__(self, run: Run, options: Any) -> None:
         super().__init__(run, options)
         self._outlook = Outlook(run)
