@@ -31,15 +31,16 @@ def test_idle_cores_without_memory_do_not_count_as_room():
     assert max(start.time for start in starts.values()) < 5
 
 
-def test_a_large_task_is_not_starved_by_a_stream_of_small_ones():
+@pytest.mark.parametrize("seconds", [20, 1], ids=["more urgent", "less urgent"])
+def test_a_large_task_is_not_starved_by_a_stream_of_small_ones(seconds):
     small = [task("small", 2 + i % 5 / 3) for i in range(600)]
-    trace = [*small[:30], task("large", 20, small[29], memory_mb=7500), *small[30:]]
+    trace = [*small[:30], task("large", seconds, small[29], memory_mb=7500), *small[30:]]
     for later in small[30:]:
         later.parents = {small[29]: 0}
     story = on_yarn(trace).play()
     ready = next(each.time for each in story.records(records.TaskReady) if each.task == 30)
     assert story.starts()[30].time - ready < 15
-    work = sum(each.work_s for each in small) + 8 * 20
+    work = sum(each.work_s for each in small) + 8 * seconds
     assert story.result.makespan_s < 1.35 * work / 24
 
 

@@ -37,6 +37,8 @@ class Admission:
         self._workers = settings.workers
         self._run = run
         self.free_counters = Counter(settings.counters)
+        self.memory_per_core = settings.workers.memory_per_core
+        self.waiting: Counter[tuple[object, ...]] = Counter()  # Ready tasks, by shape.
         self.disk_mb: dict[str, float] = {}  # Free on each node, when a worker last looked.
         self.run_ends = math.inf
         self.largest = Node("", 0, 0)

@@ -47,6 +47,8 @@ class Explainer:
         coming = [w for w in workers if w.stage != "working" and Worker.holds(w, task)]
         if starting := [worker for worker in coming if worker.stage == "starting"]:
             return f"a worker is starting on {starting[0].node}"
+        if coming and self._settings.on == "local":
+            return "a worker is starting"
         if coming:
             request = coming[0].request
             where = f"on {request.node}" if request.pinned else "in the queue"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, cast
 
 from hiway_provenance import records
 from hiway_py.config import Workers
@@ -39,7 +39,7 @@ class PoolWorker(Worker, eq=False, kw_only=True):
             return False
         if task.cores > self.run.free_slots:
             return False
-        if len(task.shape) == 2 and not self.is_dedicated:
+        if len(task.shape) == 2 and not self.is_dedicated and not self._is_spoken_for(task):
             return True
         assert isinstance(task, ChoosyTask)
         return bool(self.admission.counters_allow(task)) and self._suits(task, self.room())
@@ -55,6 +55,8 @@ class PoolWorker(Worker, eq=False, kw_only=True):
         """Whatever room it has."""
         if self.draining or (self.is_dedicated and not task.settings.resources):
             return False
+        if self._is_spoken_for(task):
+            return False
         joined = min(self.joined, self.run.now)
         return not self.admission.is_timed or self.admission.has_time(task, self.node, joined)
 
@@ -67,6 +69,15 @@ class PoolWorker(Worker, eq=False, kw_only=True):
             return room | {CORES: self.cores, MEMORY: self.memory_mb}
         room = {name: amount - self.reserved.get(name, 0) for name, amount in room.items()}
         return room | {CORES: self.free_cores, MEMORY: self.free_memory_mb}
+
+    def _is_spoken_for(self, task: Task) -> bool:
+        """A container that was asked for on behalf of large tasks is theirs while any waits."""
+        shape = self.purpose[0]
+        if task.shape == shape or not self.admission.waiting.get(shape):
+            return False
+        cores, memory_mb = cast("tuple[int, int]", shape[:2])
+        is_large = memory_mb > self.admission.memory_per_core
+        return cores > task.cores or (is_large and memory_mb >= 2 * task.memory_mb)
 
     def _suits(self, task: ChoosyTask, room: Room) -> bool:
         assert self.site is not None

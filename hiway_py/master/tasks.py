@@ -110,6 +110,7 @@ class ReadyTasks:
 
     def _count(self, task: GraphTask, change: int) -> None:
         self.count += change
+        self._admission.waiting[task.shape] += change
         self._consumers += change * task.reads_temporary
         self._starters += change * _starts_a_chain(task)
 
