@@ -24,6 +24,10 @@ class ChoosyTask(Task, eq=False, kw_only=True):
     def allows(self, node: Node) -> bool:
         return self.admission.smallest_worker(self, node) is not None
 
+    def matches_label(self, node: Node) -> bool:
+        label = self.settings.node_label
+        return label in node.labels if label else not node.reserved
+
     def lacks_counters(self) -> bool:
         return not self.admission.counters_allow(self)
 
@@ -73,7 +77,7 @@ class Admission:
         asked, workers = task.settings, self._workers
         if node.name in task.barred or room[MEMORY] < workers.min_free_memory:
             return False
-        if asked.node_label not in node.labels if asked.node_label else node.reserved:
+        if not task.matches_label(node):
             return False
         if any(amount > room.get(name, 0) for name, amount in task.amounts().items()):
             return False
@@ -112,6 +116,10 @@ class Admission:
         longest_s = max(self._runtime_s(task, node, _CAUTIOUS), 2 * task.outlasted_s)
         worker_lasts = now + min(longest_s, _FRESH_SHARE * lifetime) <= joined + lifetime
         return worker_lasts and now + self._runtime_s(task, node, _HOPEFUL) <= self.run_ends
+
+    def can_finish(self, task: ChoosyTask) -> bool:
+        """Whether it has time on a worker that joins now."""
+        return not self.is_timed or self.has_time(task, None, self._run.now)
 
     def outlasts_any_worker(self, task: ChoosyTask) -> bool:
         lifetime = self._workers.max_lifetime

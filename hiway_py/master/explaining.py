@@ -40,7 +40,7 @@ class Explainer:
                 return f"too much of the counter `{name}` is in use"
         if task.cores > self._run.free_slots:
             return f"the run has its {self._run.slots} slots in use"
-        if admission.is_timed and not admission.has_time(task, None, self._run.now):
+        if not admission.can_finish(task):
             return "it would not finish within the lifetime of the run"
         if any(worker.fits(task) for worker in self._pool.with_room.values()):
             return "the scheduler keeps it for another node, or holds the room for an older task"

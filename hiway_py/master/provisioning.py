@@ -64,7 +64,7 @@ class Provisioner:
         self._retire_the_spent(tasks)
         if self.capacity.whole_nodes:
             taken = {worker.node for worker in self._pool.workers.values()}
-            for node in self._run.nodes if any(map(self._can_finish, tasks)) else ():
+            for node in self._run.nodes if any(map(self._admission.can_finish, tasks)) else ():
                 if node.name not in taken:
                     self._pool.request(_whole(node))
             return
@@ -100,7 +100,7 @@ class Provisioner:
                 slots.setdefault(place, self._run.free_slots) // task.cores, demand.pinned
             )
             left = int(min(demand.tasks, by_slots, self._admission.counters_allow(task, counters)))
-            left = max(left, 0) if self._can_finish(task) else 0
+            left = max(left, 0) if self._admission.can_finish(task) else 0
             slots[place] -= left * task.cores
             counters.subtract({name: left * n for name, n in task.settings.counters.items()})
             for worker in chain(by_node[demand.node], () if demand.pinned else workers):
@@ -117,14 +117,13 @@ class Provisioner:
                 shortfalls.append(demand._replace(tasks=left))
         return wanted, shortfalls
 
-    def _can_finish(self, task: ChoosyTask) -> bool:
-        return not self._admission.is_timed or self._admission.has_time(task, None, self._run.now)
-
     def _is_overdue(self, worker: PoolWorker) -> bool:
         return self._run.now - worker.since > PATIENCE_S
 
     def _retire_the_spent(self, tasks: Sequence[ChoosyTask]) -> None:
-        if self._settings.max_lifetime is None or not (tasks := [*filter(self._can_finish, tasks)]):
+        if self._settings.max_lifetime is None:
+            return
+        if not (tasks := [*filter(self._admission.can_finish, tasks)]):
             return
         for worker in list(self._pool.with_room.values()):
             if not worker.attempts and not any(map(worker.accepts, tasks)):
@@ -207,10 +206,7 @@ class Provisioner:
         # YARN gives up on a mere preference within milliseconds, so insist while there is room.
         pinned = demand.pinned or (demand.node is not None and purpose not in self._windows)
         if task.is_choosy:
-            label = task.settings.node_label
-            open_to_it = [
-                n for n in self._run.nodes if (label in n.labels if label else not n.reserved)
-            ]
+            open_to_it = filter(task.matches_label, self._run.nodes)
             least = {n.name: self._admission.smallest_worker(task, n) for n in open_to_it}
             rooms = {name: room for name, room in least.items() if room}
             if not rooms:

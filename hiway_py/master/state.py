@@ -257,9 +257,7 @@ class Master:
             if obstacle := self._explainer.obstacle(task, live=True):
                 self._graph.abandon(task, obstacle)
                 return
-        if admission.is_timed and not any(
-            admission.has_time(t, None, self.run.now) for t in firsts
-        ):
+        if admission.is_timed and not any(map(admission.can_finish, firsts)):
             left = f"{max(admission.run_ends - self.run.now, 0):.0f} s"
             self._end(
                 "failed", f"no waiting task would finish in the {left} left of the run's lifetime"
