@@ -162,15 +162,14 @@ class Trial:
     def play(self, upheaval: threading.Lock) -> str:
         """Returns what went wrong."""
         faults = self.chance.choices(YARN_FAULTS if self.cluster else LOCAL_FAULTS, k=3)
-        if self.cluster and self.seed % 6 == 0:
-            faults[1] = DAEMONS[self.seed // 6 % len(DAEMONS)]
         try:
             with upheaval:  # Nobody could submit while a master of the cluster is down.
                 self.start()
+                if self.cluster and self.seed % 6 == 0:
+                    self.strike(DAEMONS[self.seed // 6 % len(DAEMONS)])
             for fault in faults:
                 time.sleep(self.chance.uniform(0, 0.5))
-                with upheaval if fault in DAEMONS else ExitStack():
-                    self.strike(fault)
+                self.strike(fault)
             stdout, stderr = self.client.communicate(timeout=DEADLINE_S)
             assert self.client.returncode == 0, stderr
             files, doubles = json.loads(stdout)["results"]
