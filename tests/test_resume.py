@@ -174,6 +174,15 @@ def test_after_a_kill_no_finished_task_runs_again(local, seed):
     assert finished.isdisjoint(witness.read_text().split())
 
 
+def test_a_damaged_digest_is_rebuilt_and_not_believed(local):
+    local.run("def f() -> <o : Str> in Bash *{ o=1 }* f();")
+    before = local.json("runs")
+    (digest,) = local.folder.glob(".hiway/runs/*/digest")
+    digest.write_bytes(digest.read_bytes().replace(b"main.cfl", b"maim.cfl"))
+    assert b"maim.cfl" in digest.read_bytes()
+    assert local.json("runs") == before
+
+
 def test_runs_share_a_store_at_once_and_survive_the_loss_of_its_index(local):
     local.write(
         "main.cfl", "def f( i : Str ) -> <o : Str> in Bash *{ o=$i }* let i : Str = 0; f( i = i );"

@@ -5,11 +5,13 @@ caches: whatever is missing, damaged or of another version is rebuilt from the j
 """
 
 import os
+import zlib
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
+from typing import TypeVar
 
 import msgspec
 
@@ -26,11 +28,14 @@ _MOST_RUNS_SAMPLED = 20
 _BUCKETS = 4096
 _ENTRY_BYTES = 8  # Five bytes of a hash, and three for the number of a run in the catalog.
 _LENGTH_BYTES = 8
+_UNUSABLE = (OSError, ValueError, zlib.error)
+
+_T = TypeVar("_T")
 
 
 def write_digest(folder: RunFolder, content: Digest) -> None:
     with suppress(OSError):  # The next reader rebuilds it, if the store is full or read-only.
-        folder.store.files.write(f"{folder.location}/digest", [msgspec.msgpack.encode(content)])
+        folder.store.files.write(f"{folder.location}/digest", [_pack(content)])
 
 
 class Index:
@@ -88,8 +93,7 @@ class Index:
         if len(ended) < _MERGE_AFTER_RUNS:
             return
         briefs = self._all[: len(self._cataloged) + len(ended)]
-        head = msgspec.msgpack.encode(briefs)
-        body = msgspec.msgpack.encode(self._merged(ended))
+        head, body = _pack(briefs), _pack(self._merged(ended))
         name = f"{len(briefs):09}-{os.urandom(4).hex()}.catalog"
         files = self._store.files
         with suppress(OSError):
@@ -115,18 +119,18 @@ class Index:
     def _read_head(self) -> list[Brief]:
         files = self._store.files
         names = [name for name in files.list(self._folder) if name.endswith(".catalog")]
-        with suppress(OSError, ValueError):
+        with suppress(*_UNUSABLE):
             self._catalog = f"{self._folder}/{max(names)}"
             self._head_bytes = int.from_bytes(files.read_bytes(self._catalog, 0, _LENGTH_BYTES))
             head = files.read_bytes(self._catalog, _LENGTH_BYTES, min(self._head_bytes, 2**32))
-            return msgspec.msgpack.decode(head, type=list[Brief])
+            return _unpack(head, list[Brief])
         return []
 
     def _read_buckets(self) -> list[bytearray]:
-        with suppress(OSError, ValueError):
+        with suppress(*_UNUSABLE):
             if self._cataloged:
                 body = self._store.files.read_bytes(self._catalog, _LENGTH_BYTES + self._head_bytes)
-                return msgspec.msgpack.decode(body, type=list[bytearray])
+                return _unpack(body, list[bytearray])
         buckets = [bytearray() for _ in range(_BUCKETS)]
         for number, brief in enumerate(self._cataloged):  # Replaced under us, or damaged.
             if found := self._stored_digest(brief.run) or self._rebuild(brief.run):
@@ -134,9 +138,9 @@ class Index:
         return buckets
 
     def _stored_digest(self, run: str) -> Digest | None:
-        with suppress(OSError, ValueError):
+        with suppress(*_UNUSABLE):
             data = self._store.files.read_bytes(f"{RunFolder(self._store, run).location}/digest")
-            found = msgspec.msgpack.decode(data, type=Digest)
+            found = _unpack(data, Digest)
             return found if found.version == digest.VERSION else None
         return None
 
@@ -153,6 +157,15 @@ class Index:
         if rebuilt.brief.status != "running":
             write_digest(folder, rebuilt)
         return rebuilt if rebuilt.brief.run else None
+
+
+def _pack(content: object) -> bytes:
+    # For zlib's checksum alone: a damaged number would otherwise be believed.
+    return zlib.compress(msgspec.msgpack.encode(content), level=0)
+
+
+def _unpack(data: bytes, kind: type[_T]) -> _T:
+    return msgspec.msgpack.decode(zlib.decompress(data), type=kind)
 
 
 def _insert(buckets: list[bytearray], hashes: bytes, run_number: int) -> None:

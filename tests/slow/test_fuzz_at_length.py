@@ -44,7 +44,10 @@ def test_a_runaway_fits_in_the_container_of_a_master(local, name):
 
 def test_a_million_tasks_unfold():
     loop = f"for x <- {doubled(20)} do (echo( x = x )|y) : Str end;"
-    assert sum(isinstance(news, Ready) for news in start(ECHO + loop).advance()) == 2**20
+    workflow, ready = start(ECHO + loop), 0
+    while not ready or workflow.is_paused:
+        ready += sum(isinstance(news, Ready) for news in workflow.advance())
+    assert ready == 2**20
 
 
 def test_recursion_over_a_long_list_with_a_task_for_each_element():
