@@ -1,6 +1,6 @@
 """Sheets and patterns take time in proportion to their size."""
 
-import time
+import os
 
 import pytest
 
@@ -35,9 +35,9 @@ def folder(tmp_path_factory):
 def test_ten_times_as_much_takes_about_ten_times_as_long(folder, name, value):
     seconds = {}
     for size in (SMALL, LARGE):
-        began = time.process_time()
+        began = os.times().user  # The kernel's share depends on what it has cached.
         submission = api.prepare(folder / "main.cfl", {name: f"{folder}/{size}/{value}"})
-        seconds[size] = time.process_time() - began
+        seconds[size] = os.times().user - began
         assert len(submission.workflow.inputs()) == size
     print(name, value, seconds)
     assert seconds[LARGE] < 30 * seconds[SMALL]
