@@ -71,6 +71,15 @@ def test_a_rename_whose_reply_is_lost_succeeds(namenode):
     assert ids == {"to": 7}
 
 
+def test_the_end_of_a_connection_is_waited_out_and_that_of_a_file_is_not(namenode):
+    hang_up = refused("EOFException", 'End of File Exception between local host is: "node"')
+    replies = [refused("EOFException", "Cannot seek after EOF"), (200, {"Path": "/ada"}), hang_up]
+    files = namenode(lambda *_: replies.pop())
+    assert files.home() == "hdfs:///ada"
+    with pytest.raises(OSError, match="seek after EOF"):
+        files.home()
+
+
 def test_a_token_is_tried_again_unless_it_has_expired(namenode):
     invalid = "Failed to obtain user group information: org.apache.hadoop.security.token.SecretManager$InvalidToken"
     reasons = ["StandbyException", "token can't be found in cache", "token is expired", "unasked"]

@@ -5,7 +5,9 @@ import random
 import socket
 import subprocess
 from collections import Counter
+from pathlib import Path
 
+import psutil
 import pytest
 
 from faults import HeldRun, assert_nothing_is_left, master_of
@@ -134,6 +136,14 @@ SAMPLES = """
     def both( a : Str, b : Str ) -> <o : Str> in Bash *{ o=$a$b }*
     let calls : [File] = for i <- ( numbers() | is ) do ( call( i = i ) | f ) : File end;
     both( a = ( joint( fs = calls ) | n ), b = ( slow() | o ) ); calls;"""
+
+
+def test_a_worker_whose_folder_is_removed_is_replaced_at_no_cost_to_its_tasks(local):
+    run = HeldRun(local)
+    scratch = Path(psutil.Process(run.held()[0][2]).cwd()).parents[1]
+    scratch.rename(local.folder / "removed")
+    scratch.mkdir()
+    assert run.finish() == {"succeeded": 9, "lost": 4}
 
 
 def test_keep_going_delivers_the_other_199_and_names_the_missing_one(anywhere):

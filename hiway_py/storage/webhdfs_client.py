@@ -129,6 +129,8 @@ def refusal(error: hdfs.HdfsError, location: str) -> OSError:
         # One that is merely unknown may be too new for a NameNode that is taking over.
         kind = TokenExpiredError if "expired" in reason else OSError
         return kind(errno.EAGAIN, _EXPIRED, location)
+    if reason.startswith("End of File Exception between"):  # A connection's end, not a file's.
+        return OSError(errno.EAGAIN, reason, location)
     return OSError(_ERRNO.get(error.exception, errno.EAGAIN), reason, location)
 
 

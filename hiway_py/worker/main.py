@@ -1,5 +1,6 @@
 """The worker: it holds the connection to the master and hands each attempt to a slot."""
 
+import errno
 import math
 import os
 import selectors
@@ -84,6 +85,7 @@ class Worker:
         self._results_due = math.inf
         self.farewell = ""
         self._site = site
+        self._scratch = os.open(site.scratch, os.O_PATH)  # Held, so that its inode is not reused.
         self._welcome: Welcome | None = None
         self._token_file = ""
         self._slots: list[_SlotHandle] = []
@@ -109,9 +111,10 @@ class Worker:
     def _pass_messages(self) -> None:
         next_look = next_beat = time.monotonic() + _LOOK_EVERY_S
         while True:
-            for key, _ in self._selector.select(
-                max(0.0, min(next_look, self._results_due) - time.monotonic())
-            ):
+            wait_s = max(0.0, min(next_look, self._results_due) - time.monotonic())
+            ready = self._selector.select(wait_s)
+            self._check_scratch()
+            for key, _ in ready:
                 if key.data is None:
                     for body in self._master.receive():
                         self._from_master(body)
@@ -126,6 +129,14 @@ class Worker:
                     next_beat = now + protocol.HEARTBEAT_S
                 self._send_back_what_waits(now)
                 next_look = now + _LOOK_EVERY_S
+
+    def _check_scratch(self) -> None:
+        """A NodeManager that restarts deletes its containers' folders, but lets them run on.
+        What our tasks then report says nothing about them."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.stat(self._site.scratch), os.fstat(self._scratch)):
+                return
+        raise OSError(errno.ENOENT, "the worker's folder was removed", self._site.scratch)
 
     def _watch_memory(self, now: float) -> bool:
         """Returns whether a task has newly gone over its share, which the master must know in

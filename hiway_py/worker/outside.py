@@ -45,6 +45,8 @@ def join(words: Sequence[str], own_environment: Mapping[str, str]) -> None:
     try:
         worker = work(invitation.address, key_file, 0, site, offer)
     except OSError as error:
+        if error.filename:  # The fault is on this machine.
+            raise
         hint = "the run may have ended, or have a new master; ask for a new join file"
         message = f"cannot reach the master at {invitation.address}: {describe(error)}"
         raise HiwayError(message, hint=hint) from None

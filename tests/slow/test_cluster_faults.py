@@ -136,6 +136,22 @@ def test_a_node_dies_with_its_workers(project, wrecked):
         wrecked.restart(nodemanager_of(wrecked, node))
 
 
+def test_a_node_manager_restarts_under_its_workers(project, wrecked):
+    run = HeldRun(project, SPREAD)
+    node = away_from_the_master(run)
+    victims = [worker for worker, host, _ in run.held() if host == node]
+    wrecked.restart(nodemanager_of(wrecked, node))
+    assert run.finish() == {"succeeded": 9, "lost": len(victims)}
+
+
+def test_a_node_manager_restarts_under_the_master(project, wrecked):
+    run = HeldRun(project, SPREAD)
+    master = master_of(run.application())
+    wrecked.restart(nodemanager_of(wrecked, master.environ()["NM_HOST"]))
+    assert run.finish()["succeeded"] == 9
+    eventually(lambda: not is_alive(master.pid))
+
+
 def test_a_preempted_container_costs_no_retry(project):
     run = HeldRun(project, SPREAD + '\n[yarn]\nqueue = "guest"')
     owner = Project(project.folder / "owner", project.env, on="yarn")
