@@ -10,11 +10,13 @@ peers.py does the timing, and says how to install the peers.
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 HERE = Path(__file__).resolve().parent
 # The shape, its size, the peers and the number of runs.
@@ -24,10 +26,10 @@ LOCAL = [
     ("fan", 10_000, "parsl,dask,makeflow", 1),
 ]
 YARN = [
-    ("one", 1, "dask-yarn", 3),
+    ("one", 1, "dask-yarn", 9),
     ("chain", 500, "dask-yarn", 3),
     ("fan", 1000, "dask-yarn", 3),
-    ("fan", 10_000, "dask-yarn", 1),
+    ("fan", 10_000, "dask-yarn", 3),
 ]
 FOLDER = f"/tmp/speed-{os.getpid()}"
 STEP = "cat $f > $g; echo >> $g"
@@ -40,7 +42,7 @@ at={FOLDER}/by-hand; hdfs dfs -put data $at-0
 for i in 1 2 3; do
   f=before; g=after; hdfs dfs -get $at-$((i - 1)) $f; {STEP}; hdfs dfs -put $g $at-$i; rm $f $g
 done
-hdfs dfs -get $at-3 by-hand
+hdfs dfs -get -f $at-3 by-hand
 """
 
 
@@ -72,18 +74,22 @@ def large_file() -> None:
         "hiway-yarn": ["hiway", "run", "main.cfl", "--on", "yarn", "--out", "out"],
         "hdfs dfs": ["bash", "-ec", BY_HAND],
     }
-    seconds = {}
-    for name, command in commands.items():
+    seconds: dict[str, list[float]] = {name: [] for name in commands}
+    # In turns: whoever is first to touch a virtual machine's memory pays twice as much for it.
+    for name, command in [*commands.items()] * 3:
+        if "--out" in command:
+            shutil.rmtree("out", ignore_errors=True)
         os.sync()
         began = time.perf_counter()
         subprocess.run(command, check=True, capture_output=True)
-        seconds[name] = time.perf_counter() - began
+        seconds[name].append(time.perf_counter() - began)
         subprocess.run(
             ["hdfs", "dfs", "-rm", "-r", f"{FOLDER}/files", f"{FOLDER}/by-hand-*"],
             capture_output=True,
         )
     subprocess.run(["cmp", "out/next", "by-hand"], check=True)
-    report("2 GB, three tasks", seconds, "hiway-yarn")
+    medians = {name: median(each) for name, each in seconds.items()}
+    report("2 GB, three tasks", medians, "hiway-yarn")
 
 
 def main() -> None:
