@@ -164,6 +164,7 @@ def connected_to_the_master(run):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=lambda how: how.name)
 def test_when_an_inner_worker_is_lost_those_below_it_lose_nothing(yarn, how):
     run = HeldRun(yarn, "[workers]\ncores = 1\nradix = 1")
-    eventually(lambda: len(connected_to_the_master(run)) == 1)
-    os.killpg(os.getpgid(connected_to_the_master(run).pop()), how)
+    # One reading only: the kernel's list of sockets can skip some while others come and go.
+    (top,) = eventually(lambda: len(found := connected_to_the_master(run)) == 1 and found)
+    os.killpg(os.getpgid(top), how)
     assert run.finish() == {"succeeded": 9, "lost": 1}
