@@ -144,6 +144,18 @@ def test_a_node_manager_restarts_under_its_workers(project, wrecked):
     assert run.finish() == {"succeeded": 9, "lost": len(victims)}
 
 
+def test_a_frozen_worker_that_its_node_manager_has_forgotten_leaves_when_it_wakes(project, wrecked):
+    run = HeldRun(project, SPREAD)
+    node = away_from_the_master(run)
+    victims = [worker for worker, host, _ in run.held() if host == node]
+    os.kill(victims[0], signal.SIGSTOP)
+    wrecked.restart(nodemanager_of(wrecked, node))
+    run.await_starts(4 + len(victims))
+    time.sleep(3)  # In which YARN would end it.
+    os.kill(victims[0], signal.SIGCONT)
+    assert run.finish() == {"succeeded": 9, "lost": len(victims)}
+
+
 def test_a_node_manager_restarts_under_the_master(project, wrecked):
     run = HeldRun(project, SPREAD)
     master = master_of(run.application())
