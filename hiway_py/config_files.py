@@ -170,7 +170,8 @@ def read_toml(path: str) -> tuple[dict[str, Any], Source]:
 def _read(path: str) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """Its settings, and its profiles."""
     data, source = read_toml(path)
-    validate(data := _with_choices_in_lower_case(data, _File), _File, "", source)
+    data = _with_choices_in_lower_case(data, _File)
+    validate(data, _File, "", source)
     profiles = data.pop("profiles", {})
     return data, profiles
 

@@ -63,6 +63,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 def excerpt(source: Source, place: Place) -> str:
     """The line of a place, cut to fit a terminal, with carets under the place."""
+    # A damaged journal can name a line that the source does not have.
     line = "".join(source.text.split("\n", place.line)[place.line - 1 : place.line])
     start = max(0, place.column - _EXCERPT_WIDTH * 2 // 3) if len(line) > _EXCERPT_WIDTH else 0
     shown = "".join(c if c.isprintable() else " " for c in line[start : start + _EXCERPT_WIDTH])

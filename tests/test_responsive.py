@@ -70,4 +70,4 @@ def test_brief_tasks_are_handed_over_within_the_slots_and_none_waits_behind_a_lo
         ahead = max(
             ahead, launched := launched + (1 if isinstance(each, records.AttemptStarted) else -1)
         )
-    assert ahead > 4
+    assert 4 < ahead <= 2 * (2 + 100 // 8)  # Two lines, as long as 100 ready tasks allow.

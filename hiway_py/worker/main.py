@@ -85,7 +85,8 @@ class Worker:
         self._results_due = math.inf
         self.farewell = ""
         self._site = site
-        self._scratch = os.open(site.scratch, os.O_PATH)  # Held, so that its inode is not reused.
+        # It stays open, so that its inode is not reused.
+        self._scratch = os.fstat(os.open(site.scratch, os.O_PATH))
         self._welcome: Welcome | None = None
         self._token_file = ""
         self._slots: list[_SlotHandle] = []
@@ -134,7 +135,7 @@ class Worker:
         """A NodeManager that restarts deletes its containers' folders, but lets them run on.
         What our tasks then report says nothing about them."""
         with suppress(FileNotFoundError):
-            if os.path.samestat(os.stat(self._site.scratch), os.fstat(self._scratch)):
+            if os.path.samestat(os.stat(self._site.scratch), self._scratch):
                 return
         raise OSError(errno.ENOENT, "the worker's folder was removed", self._site.scratch)
 

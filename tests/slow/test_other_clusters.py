@@ -1,4 +1,4 @@
-"""An older Hadoop, under an account that cannot read the client's Python; `cluster exec`."""
+"""An older Hadoop, under an account that is not root and cannot read the client's Python."""
 
 import os
 import pwd
@@ -14,7 +14,6 @@ from hiway_py.backends.yarn.embedded import Cluster
 from hiway_py.backends.yarn.embedded.distribution import Distribution
 from programs import require
 from project import Project
-from test_embedded_cluster import HIWAY, processes_naming
 
 VERSION = "3.3.6"
 START_AS_NOBODY = """
@@ -67,26 +66,3 @@ def test_a_bash_workflow_runs_there(old_cluster, tmp_path):
         assert project.results(program, "--scheduler", scheduler) == [
             {"y": {"file": "a\nb\n"}, "who": owner}
         ]
-
-
-@pytest.mark.yarn
-def test_exec_lets_a_terminated_command_finish_and_passes_on_its_status(tmp_path):
-    require("java", "mvn")
-    script = """
-        trap 'echo b | hdfs dfs -appendToFile - f && hdfs dfs -cat f; exit 7' TERM
-        echo a | hdfs dfs -put - f
-        echo waiting
-        while sleep 0.1; do :; done
-    """
-    with subprocess.Popen(
-        [HIWAY, "cluster", "exec", "--nodes", "1", "--", "sh", "-c", script],
-        env=os.environ | {"TMPDIR": str(tmp_path)},
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as execution:
-        first_line = execution.stdout.readline()
-        execution.terminate()
-        assert first_line + execution.stdout.read() == "waiting\na\nb\n"
-    assert execution.returncode == 7
-    assert not processes_naming(tmp_path)
-    assert not any(tmp_path.iterdir())

@@ -57,6 +57,6 @@ def test_the_workers_of_a_rack_report_through_one_of_them(yarn):
 def test_the_workers_of_a_host_report_through_one_of_them(yarn):
     run = HeldRun(yarn, '[workers]\ncores = 1\ngroup_by = "host"')
     hosts = {host for _, host, _ in run.held()}
-    eventually(lambda: len(connected_to_the_master(run)) == len(hosts))
-    assert {host for w, host, _ in run.held() if w in connected_to_the_master(run)} == hosts
+    tops = eventually(lambda: len(found := connected_to_the_master(run)) == len(hosts) and found)
+    assert {host for worker, host, _ in run.held() if worker in tops} == hosts
     run.finish()

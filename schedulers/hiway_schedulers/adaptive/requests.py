@@ -31,9 +31,9 @@ def requests(run: Run, backlog: Backlog, fleet: Fleet, cluster_cores: int) -> It
         yield from _spread(rest, choices, run.free_slots)
     # Any free worker satisfies a preference, so it takes a requirement to leave a slow node.
     slow_cores = sum(cores for node, cores in ours.items() if node in slow)
-    if slow_cores and (task := first):
-        tasks = min(len(backlog.queue), max(slow_cores // task.cores, 1))
-        yield from (Demand(tasks, task, n.name, pinned=True) for n in choices if n.holds(task))
+    if slow_cores and first:
+        tasks = min(len(backlog.queue), max(slow_cores // first.cores, 1))
+        yield from (Demand(tasks, first, n.name, pinned=True) for n in choices if n.holds(first))
 
 
 def _slow_nodes(run: Run) -> set[str]:
