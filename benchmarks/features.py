@@ -95,7 +95,7 @@ def features() -> dict[str, Callable[[int], str] | str]:
             for kind in ("ro-crate", "prov", "wfformat", "csv", "bundle")
         },
         "report": "hiway report last --out report.html",
-        "Run.tables": api % 'api.find_run(on="local").tables()',
+        "Run.tables": api % "api.find_run().tables()",
         "compact, 15 runs": "hiway compact",
         "usage": "hiway usage",
         "clean, 15 runs": "hiway clean --keep 0 --yes",
@@ -105,7 +105,9 @@ def features() -> dict[str, Callable[[int], str] | str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=1000)
-    sizes = [parser.parse_args().tasks * factor for factor in (1, 10)]
+    parser.add_argument("--on", choices=["local", "yarn"], default="local")
+    options = parser.parse_args()
+    sizes = [options.tasks * factor for factor in (1, 10)]
     print(f"{'':<34}{sizes[0]:>8,}{sizes[1]:>8,}  growth")
     with tempfile.TemporaryDirectory() as root:
         for name, command in features().items():
@@ -113,6 +115,8 @@ def main() -> None:
             for size in sizes:
                 os.makedirs(f"{root}/{size}", exist_ok=True)
                 os.chdir(f"{root}/{size}")
+                store = f"{os.path.basename(root)}-{size}"
+                Path("hiway.toml").write_text(f'on = "{options.on}"\n[yarn]\nstore = "{store}"')
                 line, began = (
                     command if isinstance(command, str) else command(size),
                     time.perf_counter(),
