@@ -220,10 +220,12 @@ class Left(Message):
 
 
 class Branch(Message):
-    """A message for the worker at this address, and those for its relay to pass on."""
+    """A message for the worker at this address, and those for its relay to pass on.
 
+    A relay that cannot reach the address returns it to the master."""
+
+    worker: int
     address: str
-    attempt: int
     body: bytes
     branches: "list[Branch]" = []
 

@@ -89,8 +89,8 @@ class Switchboard:
         for send in along.sends:
             peer = self._workers.get(send.worker)
             if isinstance(root, Link) and isinstance(peer, Link):
-                attempt, body = getattr(send.message, "attempt", 0), protocol.encode(send.message)
-                leaves.append(protocol.Branch(peer.address, attempt, body))
+                body = protocol.encode(send.message)
+                leaves.append(protocol.Branch(send.worker, peer.address, body))
             else:
                 self.send(send.worker, send.message)
         if isinstance(root, Link):
@@ -162,8 +162,16 @@ class Switchboard:
                 hear(events.DoorOpen(peer.worker, attempt, address))
             case protocol.Prepared(missing, probe_s, disk_mb) if peer.worker is not None:
                 hear(events.WorkerJoined(peer.worker, missing, probe_s, disk_mb))
+            case protocol.Branch() if peer.worker not in self._outside:
+                self._send_directly(message)
             case protocol.Hello():
                 self._greet(peer, message)
+
+    def _send_directly(self, returned: protocol.Branch) -> None:
+        undelivered = [returned]
+        for each in undelivered:
+            self.send(each.worker, protocol.decode(each.body))
+            undelivered += each.branches
 
     def _greet(self, peer: Peer, hello: protocol.Hello) -> None:
         if hello.version != protocol.VERSION:

@@ -13,9 +13,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from hiway_provenance.records import Report, Usage
 from hiway_py import protocol, tls
-from hiway_py.protocol import Attach, Branch, Down, Finished, Join, Left, Message, Up
+from hiway_py.protocol import Attach, Branch, Down, Join, Left, Message, Up
 from hiway_py.session import Session
 
 _MOST_SILENT_BEATS = 2  # Then it moves, before the master would give it up.
@@ -171,10 +170,9 @@ class Relay:
 
     async def _pass_on(self, branch: Branch) -> None:
         try:
-            peer = await self._connect(branch.address, _MASTER_PATIENCE_S, lambda *_: None)
-        except OSError as error:
-            lost = Report("lost", Usage(), error=f"{self._address} cannot reach it: {error!r}")
-            self._say(protocol.encode(Finished(branch.attempt, lost)))
+            peer = await self._connect(branch.address, _CONNECT_S, lambda *_: None)
+        except OSError:
+            self._say(protocol.encode(branch))  # Only the master can tell whether it is lost.
         else:
             peer.send(branch)
             peer.transport.close()
