@@ -97,7 +97,9 @@ def test_queue_and_name_are_settings_and_a_tight_queue_still_runs_everything(yar
 
 
 def test_containers_are_asked_for_as_work_appears_reused_and_given_back(yarn):
-    yarn.write("hiway.toml", '[workers]\ncores = 1\nidle_timeout = "0.5 s"')
+    # A store of its own: if earlier runs make a node look slow, its workers are replaced.
+    store = f'[yarn]\nstore = "{yarn.folder.name}"'
+    yarn.write("hiway.toml", f'[workers]\ncores = 1\nidle_timeout = "0.5 s"\n{store}')
     program = """
         def spread() -> <is : [Str]> in Bash *{ is=$(seq 12) }*
         def f( i : Str ) -> <o : Str> in Bash *{ sleep 0.5; o=$i }*
