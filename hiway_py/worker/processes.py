@@ -140,7 +140,7 @@ class Supervisor:
                 command,
                 env,
                 file_actions=actions,
-                setsid=True,
+                setpgroup=0,  # Not `setsid`, which conda's builds of Python lack.
                 setsigdef=_RESET_SIGNALS,
             )
             return self._follow(pid, log, time_limit_s, look_in)

@@ -10,8 +10,15 @@ from typing import IO, Any
 
 from hiway_py.errors import HiwayError
 
-# Small and quick to start. Java 8 to 21 accept all of these.
+# From Java 24 on, Hadoop draws warnings without these. Older releases pass over them.
+QUIET_FLAGS = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "--enable-native-access=ALL-UNNAMED",
+    "--sun-misc-unsafe-memory-access=allow",
+)
+# Small and quick to start, on whichever Java the cluster has.
 _FLAGS = (
+    *QUIET_FLAGS,
     "-Xmx256m",
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",

@@ -4,6 +4,7 @@ import shlex
 
 from hiway_py.backends.yarn.embedded.layout import Layout
 from hiway_py.backends.yarn.embedded.plan import Plan
+from hiway_py.backends.yarn.jvm import QUIET_FLAGS
 
 _QUICK_JVM = [
     "-XX:+UseSerialGC",
@@ -61,7 +62,7 @@ exec {java} $HADOOP_OPTS $HADOOP_CLIENT_OPTS -cp "$classpath" org.apache.hadoop.
 def jvm_command(plan: Plan) -> list[str]:
     environment = plan.client_environment
     options = environment["HADOOP_OPTS"].split()
-    return [f"{environment['JAVA_HOME']}/bin/java", *_QUICK_JVM, *options]
+    return [f"{environment['JAVA_HOME']}/bin/java", *QUIET_FLAGS, *_QUICK_JVM, *options]
 
 
 def write_commands(layout: Layout, plan: Plan) -> None:
