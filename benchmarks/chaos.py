@@ -149,7 +149,7 @@ class Trial:
                 if fault == "pause":
                     time.sleep(0.5)
                     victim.resume()
-            except (psutil.Error, KeyError):
+            except psutil.Error, KeyError:
                 return
         self.landed.append(fault)
 

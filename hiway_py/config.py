@@ -2,7 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -17,8 +17,6 @@ Command = Annotated[str, Meta(pattern=r"""^(?=.*\S)([^'"\\]|\\.|'[^']*'|"([^"\\]
 
 GPU = "yarn.io/gpu"
 DEFAULT_SCHEDULER = "adaptive"
-
-T = TypeVar("T")
 
 
 class Megabytes(int):
@@ -211,7 +209,7 @@ def _take_parallel(merged: dict[str, Any]) -> Parallel | None:
     return Parallel(**chosen) if "slots" in given else None
 
 
-def from_data(data: object, kind: type[T]) -> T:
+def from_data[T](data: object, kind: type[T]) -> T:
     """Raises msgspec.ValidationError."""
     return msgspec.convert(data, kind, dec_hook=lambda unit, value: unit.parse(value))
 

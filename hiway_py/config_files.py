@@ -6,7 +6,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import reduce
 from itertools import chain
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+lazy import tomllib
 
 import msgspec
 
@@ -15,8 +16,6 @@ from hiway_py.config import DEFAULT_SCHEDULER, GPU, Settings, from_data, to_data
 from hiway_py.errors import HiwayError, SourceError, did_you_mean
 from hiway_py.parallel import Parallel
 from hiway_py.text import read_source
-
-T = TypeVar("T")
 
 
 class Setting(NamedTuple):
@@ -140,7 +139,9 @@ def _check_parallel(name: str, settings: Settings) -> None:
         )
 
 
-def validate(data: Mapping[str, Any], kind: type[T], table: str, source: Source | None = None) -> T:
+def validate[T](
+    data: Mapping[str, Any], kind: type[T], table: str, source: Source | None = None
+) -> T:
     """Convert, or explain in the user's terms what does not fit. `table` prefixes the keys."""
     try:
         return from_data(data, kind)
@@ -154,8 +155,6 @@ def validate(data: Mapping[str, Any], kind: type[T], table: str, source: Source 
 
 
 def read_toml(path: str) -> tuple[dict[str, Any], Source]:
-    import tomllib
-
     source = read_source(path)
     try:
         return tomllib.loads(source.text), source

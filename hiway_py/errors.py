@@ -1,6 +1,7 @@
 """Errors that are the user's to read. Anything else that escapes is a bug and keeps its trace."""
 
 from collections.abc import Iterable
+lazy import difflib
 
 from hiway_provenance.records import Place, Source
 
@@ -54,8 +55,6 @@ class TaskError(HiwayError):
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A hint that names the nearest known word, or nothing if none is near."""
-    import difflib
-
     by_lower_case = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f"did you mean `{by_lower_case[nearest[0]]}`?" if nearest else ""

@@ -12,6 +12,7 @@ from hiway_provenance.summary import Summary
 from hiway_provenance.values import File, Function, Plain
 from hiway_py.storage.mounts import HdfsAccess
 from hiway_py.storage.store import Contents
+lazy from hiway_py.tls import context
 
 VERSION = 1
 HEARTBEAT_S = 2.0
@@ -227,7 +228,7 @@ class Branch(Message):
     worker: int
     address: str
     body: bytes
-    branches: "list[Branch]" = []
+    branches: list[Branch] = []
 
 
 class Nothing(Message):
@@ -350,8 +351,6 @@ def connect(address: str, key_file: str | None, timeout: float) -> Channel:
             connection.close()
             raise
         return Channel(connection)
-    from hiway_py.tls import context
-
     host, _, port = address.rpartition(":")
     connection = socket.create_connection((host, int(port)), timeout)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

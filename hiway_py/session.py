@@ -1,12 +1,9 @@
 """Messages that arrive once and in order, though the way that they take breaks and changes."""
 
 from collections import deque
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Session(Generic[T]):
+class Session[T]:
     """One end. After a break, each end sends again all that the other has not confirmed."""
 
     def __init__(self) -> None:

@@ -1,17 +1,16 @@
 """A run's secret is a private key with a self-signed certificate, and both ends must hold it."""
 
 import ssl
+lazy from datetime import datetime
+
+# Only the client needs `cryptography`, so it is not shipped to the cluster.
+lazy from cryptography import x509
+lazy from cryptography.hazmat.primitives import hashes, serialization
+lazy from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def new_key() -> bytes:
     """The key and its certificate, as PEM."""
-    from datetime import datetime
-
-    # Only the client needs `cryptography`, so it is not shipped to the cluster.
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "hiway")])
     # Valid whatever a node's clock says: the key is deleted when the run ends.

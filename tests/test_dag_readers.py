@@ -270,7 +270,7 @@ UNSOUND = [
     ("w.json", wfformat(inputFiles=["z"]), "no file has the id `z`"),
     ("w.json", wfformat(parents="a"), r"Expected `array`.*tasks\[0\].parents"),
     ("w.json", '{"é":\n [1,, 2]}', "2:5.*malformed"),
-    ("w.json", '{"a":' * 100_000, "nested too deeply"),
+    ("w.json", '{"a":' * 2_000_000, "nested too deeply"),
 ]
 
 

@@ -150,7 +150,7 @@ def entities(crate):
 @pytest.mark.parametrize("kind", KINDS)
 def test_roc_validator_accepts_the_crate(exported, violations, kind):
     profile = "workflow-run-crate" if kind == "empty" else "provenance-run-crate"
-    assert violations(exported(kind, "ro-crate"), profile) == []
+    assert violations(exported(kind, "ro-crate"), f"{profile}-0.5") == []
 
 
 def test_roc_validator_would_notice_a_missing_file(exported, violations, tmp_path):

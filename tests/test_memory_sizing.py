@@ -63,7 +63,7 @@ def test_a_narrow_spread_is_covered_closely(rng):
 
 def test_a_long_tail_takes_far_less_than_sizing_for_the_highest_peak(rng):
     peaks = [GB * rng.lognormvariate(0, 0.7) for _ in range(1000)]
-    ours = sum(map(held, allocations(peaks), peaks[1:]))
+    ours = sum(map(held, allocations(peaks), peaks[1:], strict=False))
     highest = sum(held(max(peaks[:seen]), peaks[seen]) for seen in range(1, len(peaks)))
     assert ours < 0.6 * highest
 

@@ -101,7 +101,7 @@ def test_a_file_gives_values_as_written_and_paths_from_its_folder(study, name, c
         ("p.json", '{"texts": "[true]"}', "p.json:1:11: error: `texts[0]`"),
         ("p.json", '{"text": 1, "text": 2}', "`text` is given twice"),
         ("p.json", '{"text": "\\ud800"}', "is not UTF-8"),
-        ("p.json", '{"text": 1,\n}', "p.json:2:1: error: bad JSON"),
+        ("p.json", '{"text": 1,\n}', "p.json:1:11: error: bad JSON: Illegal trailing comma"),
         ("p.json", "[" * 100_000, "nested too deep"),
         ("p.json", "[1]", "expected the names of parameters"),
         ("p.yaml", "flag: true\ntext: ~", "p.yaml:2:7: error: `text`: expected Str, but got nothing"),

@@ -3,7 +3,9 @@
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import TYPE_CHECKING
+
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from hiway_provenance.history import History
 from hiway_provenance.records import RunStarted
@@ -16,9 +18,7 @@ from hiway_py.config_files import load_settings
 from hiway_py.errors import StorageError, describe
 from hiway_py.storage.run_folder import RunFolder, run_ids
 from hiway_py.storage.store import Store
-
-if TYPE_CHECKING:
-    import pyarrow
+lazy from hiway_provenance.tables import parquet, rows
 
 _LAST_TABLE = "runs"  # A run that is in this table is in all the others.
 _WRITERS = 8
@@ -61,11 +61,8 @@ def compact(store: Store) -> Compaction:
     return result
 
 
-def tables(settings: Settings | None = None) -> "dict[str, pyarrow.Table]":
+def tables(settings: Settings | None = None) -> dict[str, pa.Table]:
     """The provenance of all ended runs in the store of the backend in force, as Arrow tables."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     settings = settings or load_settings()
     ((store, _),) = open_stores(settings, settings.on, lambda _: None)
     folder, files = compact(store).tables, store.files
@@ -79,8 +76,6 @@ def tables(settings: Settings | None = None) -> "dict[str, pyarrow.Table]":
 
 def _encode(folder: RunFolder) -> dict[str, bytes] | None:
     """A file for each table, or None if the run has not both begun and ended."""
-    from hiway_provenance.tables import parquet, rows
-
     records = folder.records()
     first = next(records, None)
     if not isinstance(first, RunStarted):

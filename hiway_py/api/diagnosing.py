@@ -16,6 +16,7 @@ from hiway_py.background import Background
 from hiway_py.config import Settings, TaskTable, Workers
 from hiway_py.config_files import load_settings
 from hiway_py.errors import HiwayError, describe
+lazy from hiway_py.backends.yarn.diagnosis import Examination
 
 _CLEAR_UP_S = 30.0
 _POLL_S = 0.2
@@ -45,8 +46,6 @@ def doctor(
     on_finding: Callable[[Finding], None] = lambda _: None,
 ) -> list[Finding]:
     """Check all that a run on YARN needs. Each check may take `timeout_s`."""
-    from hiway_py.backends.yarn.diagnosis import Examination
-
     settings = settings or load_settings()
     exam, probe = Examination(settings), _Probe(settings)
     checks = [
@@ -99,7 +98,7 @@ def doctor(
     return list(findings.values())
 
 
-def _carry_out(check: _Check, timeout_s: float, probe: "_Probe") -> Finding:
+def _carry_out(check: _Check, timeout_s: float, probe: _Probe) -> Finding:
     """On a thread of its own, which is left behind if it hangs."""
     background = Background(1)
     outcome = background.submit(check.carry_out)

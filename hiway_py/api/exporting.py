@@ -13,6 +13,14 @@ from hiway_py.backends.yarn.site import mounts_for
 from hiway_py.errors import HiwayError, StorageError, describe, did_you_mean
 from hiway_py.storage.filesystem import CHUNK
 from hiway_py.storage.paths import is_hdfs
+lazy from hiway_provenance.exports import (
+    InexpressibleError,
+    csv_trace,
+    prov_json,
+    ro_crate,
+    wfformat,
+)
+lazy from hiway_py.storage.bundle import write_bundle
 
 FORMATS = ("ro-crate", "prov", "wfformat", "csv", "bundle")
 _ARCHIVES = ("ro-crate", "bundle")
@@ -76,16 +84,6 @@ def _write_new_file(write: Callable[[BinaryIO], None], path: str) -> None:
 
 
 def _write(run: Run, format: str, refer: bool, out: BinaryIO) -> None:
-    # Every command imports this module, and few need the writers.
-    from hiway_provenance.exports import (
-        InexpressibleError,
-        csv_trace,
-        prov_json,
-        ro_crate,
-        wfformat,
-    )
-    from hiway_py.storage.bundle import write_bundle
-
     def read(file: File) -> Iterator[bytes]:
         try:
             yield from run.store.read(file)

@@ -8,6 +8,7 @@ from pathlib import Path
 from hiway_py import languages
 from hiway_py.api.starting import PathLike
 from hiway_py.errors import HiwayError
+lazy from hiway_py.languages.outline import outline_of, to_dot
 
 _TEXT, _PICTURES = ("dot", "gv"), ("svg", "png", "pdf")
 _LAYOUT_S = 60
@@ -16,8 +17,6 @@ _LAYOUT_S = 60
 def graph(workflow: PathLike, out: PathLike | None = None) -> str:
     """The workflow by task type, as DOT. It is also written to `out`, in the format that the name
     ends in: .dot or .gv, or with Graphviz .svg, .png or .pdf."""
-    from hiway_py.languages.outline import outline_of, to_dot
-
     ending = "dot" if out is None else Path(out).suffix[1:].lower()
     if ending not in (*_TEXT, *_PICTURES):
         hint = f"end its name in .{', .'.join((*_TEXT, *_PICTURES))}"

@@ -6,6 +6,7 @@ import time
 from hiway_py.api.runs import Run
 from hiway_py.config import Settings, from_data
 from hiway_py.errors import HiwayError
+lazy from hiway_py.backends.yarn.inviting import write_invitation
 
 
 def invite(run: Run, folder: str | os.PathLike[str]) -> None:
@@ -13,8 +14,6 @@ def invite(run: Run, folder: str | os.PathLike[str]) -> None:
 
     Waits until the run has a master.
     """
-    from hiway_py.backends.yarn.inviting import write_invitation
-
     if run.started.backend != "yarn" or not from_data(run.started.settings, Settings).outside.allow:
         hint = "start it with --on yarn, and with `allow = true` under [outside]"
         raise HiwayError(f"run {run.id} takes no outside workers", hint=hint)

@@ -20,6 +20,7 @@ from hiway_py.master.state import Master
 from hiway_py.storage.intake import Survey
 from hiway_py.task import InputWanted
 from hiway_schedulers import Forecast, Node
+lazy from hiway_py.backends.yarn.site import open_store
 
 _BOUNDLESS = Node("", 2**20, 2**40)
 
@@ -42,8 +43,6 @@ def dry_run(submission: Submission) -> DryRun:
     """What would run, and why. Nothing is run, uploaded or recorded."""
     started, settings = submission.started, submission.settings
     if settings.on == "yarn":
-        from hiway_py.backends.yarn.site import open_store
-
         store = open_store(settings)
     else:
         store = local.open_store(settings, submission)

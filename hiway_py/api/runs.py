@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import msgspec
+lazy import pyarrow
 
 from hiway_provenance.history import History
 from hiway_provenance.records import AnyRecord, RunEnded, RunStarted
@@ -22,9 +23,7 @@ from hiway_py.storage.layout import check_pattern
 from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.results import Delivery, discard_drafts
 from hiway_py.storage.run_folder import RunFolder
-
-if TYPE_CHECKING:
-    import pyarrow
+lazy from hiway_provenance.tables import parquet, rows
 
 _QUICKEST_POLL_S, _SLOWEST_POLL_S = 0.05, 2.0
 _ANSWER_S = 30.0
@@ -89,10 +88,8 @@ class Run:
         data = self.store.files.read_bytes(self.folder.log, offset, status.size - offset)
         return data.decode(errors="replace"), offset + len(data)
 
-    def tables(self) -> "dict[str, pyarrow.Table]":
+    def tables(self) -> dict[str, pyarrow.Table]:
         """Its provenance so far as Arrow tables, by name; docs/tables.md lists the columns."""
-        from hiway_provenance.tables import parquet, rows
-
         history = self.history()
         return {name: parquet.as_arrow(table, history) for name, table in rows.TABLES.items()}
 

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from hiway_py.api.starting import PathLike
 from hiway_py.api.stores import find_run
 from hiway_py.config_files import load_settings
 from hiway_py.errors import HiwayError
 from hiway_py.master.plugins import find_scheduler, installed_schedulers, load_scheduler
-
-if TYPE_CHECKING:
-    from hiway_py.backends.simulated.knowledge import Knowledge
-    from hiway_py.backends.simulated.simulation import Simulated
+lazy from hiway_py.backends.simulated.cluster import read_cluster
+lazy from hiway_py.backends.simulated.knowledge import Knowledge
+lazy from hiway_py.backends.simulated.simulation import Simulated, Simulation
+lazy from hiway_py.backends.simulated.sources import RecordedRun, trace_of_file
+lazy from hiway_py.web import page
+lazy from hiway_py.web.chronicle import Chronicle
 
 
 def simulate(
@@ -20,21 +21,15 @@ def simulate(
     cluster: PathLike | None = None,
     schedulers: Sequence[str] = (),
     *,
-    estimates: "Knowledge" = "exact",
+    estimates: Knowledge = "exact",
     seed: int | None = None,
     report: PathLike | None = None,
     config: str | None = None,
     warn: Callable[[str], None] = lambda _: None,
-) -> "list[Simulated]":
+) -> list[Simulated]:
     """`name` is a workflow file with runtimes, or a run. By default all schedulers are compared,
     and a run is simulated on the nodes that it had. `report` is a web page to write, with
     the timelines side by side."""
-    from hiway_py.backends.simulated.cluster import read_cluster
-    from hiway_py.backends.simulated.simulation import Simulation
-    from hiway_py.backends.simulated.sources import RecordedRun, trace_of_file
-    from hiway_py.web import page
-    from hiway_py.web.chronicle import Chronicle
-
     path = None if report is None else page.destination(report)
     name, machines = os.fspath(name), read_cluster(os.fspath(cluster)) if cluster else None
     overrides: dict[str, object] = {}

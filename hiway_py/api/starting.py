@@ -20,6 +20,9 @@ from hiway_py.master.plugins import find_scheduler
 from hiway_py.storage.layout import check_pattern
 from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.run_folder import new_run_id
+lazy from hiway_py.backends.local import client as local
+lazy from hiway_py.backends.yarn import client as yarn
+lazy from hiway_py.languages import parameter_files
 
 PathLike = str | os.PathLike[str]
 
@@ -27,8 +30,6 @@ PathLike = str | os.PathLike[str]
 def read_parameters(file: PathLike) -> dict[str, Given]:
     """The `parameters` in a TOML, JSON or YAML file. Each remembers its file, for relative paths
     and for errors, so they can be mixed with others: `read_parameters(file) | {"k": 4}`."""
-    from hiway_py.languages import parameter_files
-
     return parameter_files.read_parameters(os.fspath(file))
 
 
@@ -71,11 +72,7 @@ def prepare(
 def start(submission: Submission, *, detach: bool = False) -> Run:
     """Unless the run is detached or on YARN, it ends when this process does."""
     if submission.settings.on == "yarn":
-        from hiway_py.backends.yarn import client as yarn
-
         return Run(yarn.start(submission))
-    from hiway_py.backends.local import client as local
-
     return Run(local.start(submission, detach=detach))
 
 

@@ -9,6 +9,8 @@ from hiway_py.config_files import load_settings
 from hiway_py.errors import HiwayError, describe
 from hiway_py.storage.run_folder import RunFolder, run_ids
 from hiway_py.storage.store import Store
+lazy from hiway_py.backends.yarn.client import YarnHandle
+lazy from hiway_py.backends.yarn.site import NoHadoopError, open_store
 
 
 def find_run(
@@ -40,8 +42,6 @@ def open_stores(
     if on != "yarn":
         yield (store := local.open_store(settings)), run_ids(store)
     if on != "local":
-        from hiway_py.backends.yarn.site import NoHadoopError, open_store
-
         try:
             store = open_store(settings)
             ids = run_ids(store)
@@ -57,6 +57,4 @@ def open_stores(
 def open_run(store: Store, run: str) -> Run:
     if not store.is_remote:
         return Run(local.LocalHandle(RunFolder(store, run)))
-    from hiway_py.backends.yarn.client import YarnHandle
-
     return Run(YarnHandle(RunFolder(store, run)))

@@ -5,15 +5,17 @@ import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
+lazy from tempfile import TemporaryDirectory
 
 import click
+lazy import platformdirs
+
+lazy from hiway_py.backends.yarn.embedded import Cluster, foreground
 
 _FOLDER_VARIABLE = "HIWAY_CLUSTER_DIR"
 
 
 def _default_folder() -> Path:
-    import platformdirs
-
     return platformdirs.user_state_path("hiway") / "cluster"
 
 
@@ -78,8 +80,6 @@ def start(
     nodes: int, hadoop: str, properties: dict[str, str], folder: Path, **features: bool
 ) -> None:
     """Start YARN and HDFS on loopback addresses."""
-    from hiway_py.backends.yarn.embedded import Cluster, foreground
-
     foreground.unwind_on_signals()
     started = Cluster.start(folder, nodes, hadoop, properties, _say, **features)
     _say(f"Nodes  {' '.join(started.hosts)}")
@@ -93,8 +93,6 @@ def start(
 @_folder_option
 def env(folder: Path) -> None:
     """Print the shell lines that point clients at the cluster."""
-    from hiway_py.backends.yarn.embedded import Cluster
-
     for name, value in Cluster.open(folder).environment().items():
         click.echo(f"export {name}={shlex.quote(value)}")
 
@@ -103,8 +101,6 @@ def env(folder: Path) -> None:
 @_folder_option
 def stop(folder: Path) -> None:
     """Stop the cluster, and delete its HDFS and logs."""
-    from hiway_py.backends.yarn.embedded import Cluster
-
     was_running = Cluster.stop_in(folder)
     _say(f"Stopped the cluster in {folder}" if was_running else f"No cluster runs in {folder}")
 
@@ -116,10 +112,6 @@ def execute(
     nodes: int, hadoop: str, properties: dict[str, str], command: tuple[str, ...], **features: bool
 ) -> None:
     """Run COMMAND with a cluster of its own, deleted afterwards."""
-    from tempfile import TemporaryDirectory
-
-    from hiway_py.backends.yarn.embedded import Cluster, foreground
-
     foreground.unwind_on_signals()
     with TemporaryDirectory(prefix="hiway-cluster-") as folder:
         try:

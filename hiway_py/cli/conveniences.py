@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import click
+lazy from click.shell_completion import CompletionItem
 
 from hiway_py.errors import HiwayError
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
+lazy from hiway_py import api
+lazy from hiway_py.config_files import profile_names
+lazy from hiway_py.master.plugins import installed_schedulers
 
 _EXAMPLES = {
     "run": [
@@ -69,9 +69,7 @@ class _Completing(click.types.StringParamType):
 
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
-    ) -> "list[CompletionItem]":
-        from click.shell_completion import CompletionItem
-
+    ) -> list[CompletionItem]:
         with suppress(HiwayError, OSError):
             if fitting := [each for each in self._choices() if each.startswith(incomplete)]:
                 return [*map(CompletionItem, fitting)]
@@ -83,22 +81,16 @@ def _runs_if(kind: str) -> Callable[[], Iterable[str]]:
     """Only local ones: a cluster may take too long to answer for a key press."""
 
     def runs() -> Iterable[str]:
-        from hiway_py import api
-
         return ["last", *(brief.run for brief in api.list_runs(on="local"))]
 
     return runs if "RUN" in kind else tuple
 
 
 def _schedulers() -> Iterable[str]:
-    from hiway_py.master.plugins import installed_schedulers
-
     return installed_schedulers()
 
 
 def _profiles() -> Iterable[str]:
-    from hiway_py.config_files import profile_names
-
     return profile_names()
 
 

@@ -8,6 +8,7 @@ import click
 from hiway_py import api
 from hiway_py.cli import options
 from hiway_py.cli.options import say
+lazy from hiway_py.worker.outside import join
 
 
 @click.command()
@@ -25,6 +26,4 @@ def invite(run: api.Run, folder: str) -> None:
 @click.argument("words", nargs=-1, type=click.UNPROCESSED)
 def worker(words: tuple[str, ...]) -> None:
     """Add this machine to a run on YARN."""
-    from hiway_py.worker.outside import join
-
     join(words, dict(os.environ))

@@ -7,6 +7,8 @@ import sys
 import click
 
 import hiway_py
+lazy from hiway_py.cli.conveniences import equip
+lazy from hiway_py.errors import HiwayError, describe
 
 # Each command's module is imported when the command is used.
 _COMMANDS = {
@@ -43,15 +45,11 @@ class _Hiway(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        from hiway_py.cli.conveniences import equip
-
         command: click.Command = pkgutil.resolve_name(f"hiway_py.cli.{_COMMANDS[cmd_name]}")
         return equip(cmd_name, command)
 
     def invoke(self, ctx: click.Context) -> None:
         gc.set_threshold(*hiway_py.GC_THRESHOLDS)
-        from hiway_py.errors import HiwayError, describe
-
         try:
             super().invoke(ctx)
         except KeyboardInterrupt:

@@ -3,14 +3,12 @@
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from hiway_provenance.summary import Summary
 from hiway_py import api
 from hiway_py.cli import options, printing
-
-if TYPE_CHECKING:
-    from hiway_py.cli.display import Display
+lazy from hiway_py.cli.display import Display
 
 _DISPLAY_AFTER_S, _REDRAW_S = 0.4, 0.1
 _LINE_EVERY_S = 10.0
@@ -74,8 +72,6 @@ class Progress:
         now = time.monotonic()
         with self._lock:
             if self._on_terminal and now >= self._next_drawing:
-                from hiway_py.cli.display import Display
-
                 self._display = self._display or Display()
                 self._display.show(summary, transfer)
                 self._next_drawing = now + _REDRAW_S

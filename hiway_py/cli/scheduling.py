@@ -14,6 +14,7 @@ from hiway_py.cli.options import say
 from hiway_py.errors import HiwayError
 from hiway_py.master.plugins import installed_schedulers, load_scheduler
 from hiway_schedulers import StaticScheduler
+lazy from hiway_py.testing import check_scheduler
 
 
 @click.command()
@@ -51,8 +52,6 @@ def _describe(name: str, reference: str) -> dict[str, Any]:
 
 
 def _check(name: str, config: str | None, as_json: bool) -> None:
-    from hiway_py.testing import check_scheduler
-
     faults = check_scheduler(api.load_settings(config, {"scheduler": {"name": name}}))
     lines = [
         f"{'FAILED' if fault else 'ok':<7}{test}{fault and ': '}{fault}"

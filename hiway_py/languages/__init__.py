@@ -12,6 +12,11 @@ from hiway_py.errors import HiwayError
 from hiway_py.languages.replay import ReplayWorkflow
 from hiway_py.storage.mounts import Mounts
 from hiway_py.task import Workflow
+lazy from hiway_py.languages import dag
+lazy from hiway_py.languages.cuneiform.program import Program
+lazy from hiway_py.languages.cuneiform.workflow import CuneiformWorkflow
+lazy from hiway_py.languages.dag.runnable import require_commands
+lazy from hiway_py.languages.dag.workflow import DagWorkflow
 
 CUNEIFORM = "cuneiform"
 ENDINGS = {
@@ -41,8 +46,6 @@ def load(
     `mounts_for` gives a way to the patterns and sheets in HDFS that the parameters name.
     """
     if language_of(path) != CUNEIFORM:
-        from hiway_py.languages import dag
-
         if parameters:
             raise HiwayError(
                 f"{path} has no parameters: --set is for Cuneiform workflows, as is --params"
@@ -50,9 +53,6 @@ def load(
         if synthetic is not None and not 0 <= synthetic < math.inf:
             raise HiwayError(f"the time scale must be a number from 0 up, not {synthetic}")
         return dag.load(path, data_dir, synthetic)
-    from hiway_py.languages.cuneiform.program import Program
-    from hiway_py.languages.cuneiform.workflow import CuneiformWorkflow
-
     if synthetic is not None:
         raise HiwayError(f"{path} records no runtimes: --synthetic is for Pegasus and WfFormat")
     program = Program.from_file(path)
@@ -66,9 +66,6 @@ def require_runnable(definition: Definition, workflow: Workflow) -> list[str]:
     """Raise HiwayError if what `load` gave is sound but cannot run. Returns warnings to show."""
     if definition.language == CUNEIFORM:
         return []
-    from hiway_py.languages.dag.runnable import require_commands
-    from hiway_py.languages.dag.workflow import DagWorkflow
-
     assert isinstance(workflow, DagWorkflow)
     if workflow.time_scale is None:
         require_commands(definition, workflow.dag)
@@ -80,12 +77,7 @@ def restore(definition: Definition) -> Workflow:
     if definition.replay:
         return ReplayWorkflow(definition.replay)
     if definition.language != CUNEIFORM:
-        from hiway_py.languages import dag
-
         return dag.restore(definition)
-    from hiway_py.languages.cuneiform.program import Program
-    from hiway_py.languages.cuneiform.workflow import CuneiformWorkflow
-
     program = Program.from_sources(definition.sources)
     program.set(definition.parameters)
     return CuneiformWorkflow(program)

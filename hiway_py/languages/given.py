@@ -25,7 +25,7 @@ class Given:
     origin: Origin = field(repr=False)
 
     @staticmethod
-    def of(value: Any) -> "Given":
+    def of(value: Any) -> Given:
         """What does not come from a file comes from `--set`, or from Python."""
         if isinstance(value, Given):
             return value

@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from hiway_provenance.records import Definition
 from hiway_py.languages import CUNEIFORM
+lazy from hiway_py.languages import dag
+lazy from hiway_py.languages.cuneiform.flow import trace_flow
+lazy from hiway_py.languages.cuneiform.program import Program
 
 _LONGEST_NAME = 200
 
@@ -18,15 +21,10 @@ class Outline(Struct):
 
 def outline_of(definition: Definition) -> Outline:
     if definition.language == CUNEIFORM:
-        from hiway_py.languages.cuneiform.flow import trace_flow
-        from hiway_py.languages.cuneiform.program import Program
-
         program = Program.from_sources(definition.sources)
         program.set(definition.parameters)
         types, edges = trace_flow(program)
         return Outline(dict.fromkeys(types, 0), edges)
-    from hiway_py.languages import dag
-
     jobs = dag.restore(definition).dag.jobs
     type_of = {job.id: job.type for job in jobs}
     pairs = ((type_of[parent], job.type) for job in jobs for parent in job.predecessors())

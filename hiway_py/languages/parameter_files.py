@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from itertools import count, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hiway_provenance.records import Source
 from hiway_py.config_files import read_toml
@@ -14,9 +14,7 @@ from hiway_py.errors import HiwayError, SourceError
 from hiway_py.languages.dag.lines import Lines
 from hiway_py.languages.given import Given, Keys, Origin, RepeatedKeyError, parse_json, spell
 from hiway_py.text import read_source
-
-if TYPE_CHECKING:
-    from hiway_py.languages.dag.yaml_tree import Node
+lazy from hiway_py.languages.dag.yaml_tree import Node, parse
 
 _YAML_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _BETWEEN_JSON_VALUES = re.compile(r"[\s,:]*")
@@ -111,8 +109,6 @@ def _json(path: str) -> _Document:
 
 
 def _yaml(path: str) -> _Document:
-    from hiway_py.languages.dag.yaml_tree import parse
-
     root = parse(source := read_source(path))
 
     def offset_of(keys: Keys) -> int:
@@ -126,7 +122,7 @@ def _yaml(path: str) -> _Document:
     return source, _plain(root), offset_of
 
 
-def _plain(node: "Node") -> Any:
+def _plain(node: Node) -> Any:
     if isinstance(node.value, list):
         return [_plain(each) for each in node.value]
     if isinstance(node.value, dict):

@@ -17,7 +17,7 @@ _FRESH_SHARE = 0.9  # A worker with this share of its life ahead is as good as a
 
 class ChoosyTask(Task, eq=False, kw_only=True):
     settings: TaskSettings
-    admission: "Admission"
+    admission: Admission
     barred: frozenset[str] = frozenset()  # Nodes whose word on it has been heard.
     shunned: frozenset[str] = frozenset()  # Nodes on which it has just failed.
     cluster_only: bool = False

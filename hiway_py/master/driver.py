@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from hiway_provenance import records
 from hiway_provenance.digest import Digester
@@ -48,8 +48,6 @@ _ORDERS = (
     records.RunEnded,
     InputFound,
 )
-
-T = TypeVar("T")
 
 
 class Provider(Protocol):
@@ -163,7 +161,7 @@ class Driver:
         """Give all workers, now and later, this delegation token. Safe from any thread."""
         self.soon(self._switchboard.share_token, protocol.Token(text))
 
-    def soon(self, call: Callable[[T], None], argument: T) -> None:
+    def soon[T](self, call: Callable[[T], None], argument: T) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(call, argument)
 

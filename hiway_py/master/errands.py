@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from hiway_provenance import records
 from hiway_py.background import Background
@@ -21,7 +21,6 @@ from hiway_py.task import InputWanted
 
 _RECALL_BATCH = 2000
 
-T = TypeVar("T")
 
 Errand = InputWanted | events.Recall | events.ExchangeCounters
 
@@ -31,7 +30,7 @@ class Sender(Protocol):
 
     def note_hashes(self, hashed: dict[str, str]) -> None: ...
 
-    def soon(self, call: Callable[[T], None], argument: T) -> None: ...
+    def soon[T](self, call: Callable[[T], None], argument: T) -> None: ...
 
 
 class Errands:
@@ -121,7 +120,7 @@ class Errands:
 
         self._offload(partial(intake.look_up, path, self._started.workflow.data_dir), tell)
 
-    def _offload(self, work: Callable[[], T], then: Callable[[T], None]) -> Future[T]:
+    def _offload[T](self, work: Callable[[], T], then: Callable[[T], None]) -> Future[T]:
         def resume(future: Future[T]) -> None:
             if isinstance(error := future.exception(), OSError | HiwayError):
                 self._sender.hear(events.Halt("failed", describe(error)))

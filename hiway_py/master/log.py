@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
+lazy from loguru import logger
+
 from hiway_provenance import records
 from hiway_py.storage.run_folder import RunFolder
 
@@ -39,8 +41,6 @@ class RunLog:
         self._thread.join()
 
     def _write(self) -> None:
-        from loguru import logger
-
         files, location, run = self._folder.store.files, self._folder.log, self._folder.run
         lines: list[str] = []
         # At the lowest level, which a program that uses us as a library does not show unless asked.

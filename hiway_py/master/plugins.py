@@ -6,7 +6,8 @@ import sys
 import traceback
 import types
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
+lazy from importlib.metadata import entry_points
 
 from hiway_provenance.records import Ending, SchedulerCode
 from hiway_py.config import Settings
@@ -15,8 +16,6 @@ from hiway_py.errors import HiwayError, did_you_mean
 from hiway_py.text import read_source
 from hiway_schedulers import Attempt, Demand, Placement, Run, Scheduler, Task, Worker
 
-T = TypeVar("T")
-
 
 class SchedulerError(Exception):
     """Ends the run, which stays resumable."""
@@ -24,8 +23,6 @@ class SchedulerError(Exception):
 
 def installed_schedulers() -> dict[str, str]:
     """The `module:Class` of each, by name."""
-    from importlib.metadata import entry_points
-
     return {entry.name: entry.value for entry in entry_points(group="hiway.schedulers")}
 
 
@@ -118,7 +115,7 @@ class Guarded(Scheduler):
     def new_plan(self) -> Mapping[int, str]:
         return self._call(self._inner.new_plan)
 
-    def _call(self, method: Callable[..., T], *arguments: Any) -> T:
+    def _call[T](self, method: Callable[..., T], *arguments: Any) -> T:
         began = self.stopwatch()
         try:
             return method(*arguments)

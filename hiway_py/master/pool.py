@@ -33,7 +33,7 @@ class PoolWorker(Worker, eq=False, kw_only=True):
     tasks_taken: int = 0
     only_shape: tuple[object, ...] | None = None  # While its room is that of a running task.
     draining: str = ""  # Why it takes no more tasks.
-    leaves_with: "Sequence[PoolWorker]" = ()  # So that YARN gets their room back in one piece.
+    leaves_with: Sequence[PoolWorker] = ()  # So that YARN gets their room back in one piece.
 
     def fits(self, task: Task) -> bool:
         if task.cores > self.free_cores or task.memory_mb > self.free_memory_mb or self.draining:

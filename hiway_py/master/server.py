@@ -16,9 +16,9 @@ class Connection(asyncio.BufferedProtocol):
 
     def __init__(
         self,
-        open_connections: "set[Connection]",
-        on_message: "Callable[[Connection, AnyMessage], None]",
-        on_close: "Callable[[Connection], None]",
+        open_connections: set[Connection],
+        on_message: Callable[[Connection, AnyMessage], None],
+        on_close: Callable[[Connection], None],
     ) -> None:
         self._open_connections = open_connections
         self._on_message = on_message

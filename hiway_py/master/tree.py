@@ -17,7 +17,7 @@ _MOST_VAIN_MOVES = 3  # After these, a worker that cannot reach other nodes repo
 
 
 class Link:
-    def __init__(self, tree: "Tree", number: int, address: str, group: str) -> None:
+    def __init__(self, tree: Tree, number: int, address: str, group: str) -> None:
         self._tree = tree
         self.number, self.address, self.group = number, address, group
         self.worker: int | None = None

@@ -11,7 +11,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from typing import TypeVar
 
 import msgspec
 
@@ -29,8 +28,6 @@ _BUCKETS = 4096
 _ENTRY_BYTES = 8  # Five bytes of a hash, and three for the number of a run in the catalog.
 _LENGTH_BYTES = 8
 _UNUSABLE = (OSError, ValueError, zlib.error)
-
-_T = TypeVar("_T")
 
 
 def write_digest(folder: RunFolder, content: Digest) -> None:
@@ -164,7 +161,7 @@ def _pack(content: object) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(content), level=0)
 
 
-def _unpack(data: bytes, kind: type[_T]) -> _T:
+def _unpack[T](data: bytes, kind: type[T]) -> T:
     return msgspec.msgpack.decode(zlib.decompress(data), type=kind)
 
 

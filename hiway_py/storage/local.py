@@ -14,7 +14,7 @@ class LocalFileSystem(FileSystem):
     def status(self, location: str) -> Status | None:
         try:
             found = os.stat(location)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         times = found.st_mtime_ns // 1_000_000, f"{found.st_ino}-{found.st_ctime_ns}"
         if stat.S_ISREG(found.st_mode):

@@ -2,16 +2,13 @@
 
 import errno
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from hiway_py.storage.filesystem import FileSystem
 from hiway_py.storage.local import LocalFileSystem
 from hiway_py.storage.paths import is_hdfs
-
-if TYPE_CHECKING:
-    from hiway_py.storage.webhdfs import WebHdfs
+lazy from hiway_py.storage.webhdfs import WebHdfs
 
 # How long a run bears with an HDFS that does not answer. A user at a terminal is told at once.
 RUN_PATIENCE_S = 300.0
@@ -38,9 +35,7 @@ class Mounts:
         return self.hdfs if is_hdfs(location) else self.local
 
     @cached_property
-    def hdfs(self) -> "WebHdfs":
+    def hdfs(self) -> WebHdfs:
         if self.access is None:
             raise OSError(errno.ENODEV, "no Hadoop configuration was found; set HADOOP_CONF_DIR")
-        from hiway_py.storage.webhdfs import WebHdfs  # Slow to import, and often not needed.
-
         return WebHdfs(self.access, self._patience_s)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 import hdfs
 import requests
@@ -20,9 +20,6 @@ from hiway_py.storage.webhdfs_client import Client, TokenExpiredError, refusal, 
 
 _COMMON = "1770"
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 3.0
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def _may_pass(error: BaseException) -> bool:
@@ -37,12 +34,12 @@ def _pause_or_raise(error: OSError, pauses: Iterator[float]) -> None:
     time.sleep(pause)
 
 
-def _retried(
-    operation: "Callable[Concatenate[WebHdfs, P], T]",
-) -> "Callable[Concatenate[WebHdfs, P], T]":
+def _retried[**P, T](
+    operation: Callable[Concatenate[WebHdfs, P], T],
+) -> Callable[Concatenate[WebHdfs, P], T]:
     """For what is safe to repeat."""
 
-    def persistently(self: "WebHdfs", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def persistently(self: WebHdfs, /, *args: P.args, **kwargs: P.kwargs) -> T:
         pauses = self.pauses()
         while True:
             try:

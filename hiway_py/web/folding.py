@@ -19,6 +19,7 @@ from hiway_py.errors import HiwayError, describe
 from hiway_py.storage.mounts import HdfsAccess, Mounts
 from hiway_py.storage.store import Store
 from hiway_py.web.page import pack
+lazy from hiway_py.web.reader import Reader
 
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as it; it.main()"
 _LENGTH_BYTES = 8
@@ -71,8 +72,6 @@ class Folding:
 
 
 def main() -> None:
-    from hiway_py.web.reader import Reader
-
     gc.set_threshold(*GC_THRESHOLDS)
     questions, answers = sys.stdin.buffer, sys.stdout.buffer
     run = msgspec.json.decode(questions.readline(), type=Subject)

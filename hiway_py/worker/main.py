@@ -38,6 +38,7 @@ from hiway_py.worker import memory
 from hiway_py.worker.bench import remove_bench
 from hiway_py.worker.processes import OUT_OF_MEMORY, adopt_orphans, end_descendants
 from hiway_py.worker.slot import Site, Slot, find_interpreter, log_so_far
+lazy from hiway_py.worker.relay import fork_relay
 
 _SLOT_EXIT_S = 1.0
 _LOOK_EVERY_S = 0.2
@@ -229,8 +230,6 @@ class Worker:
         self._results, self._results_due = [], math.inf
 
     def _start_relay(self) -> None:
-        from hiway_py.worker.relay import fork_relay
-
         site = self._site
         assert site.key_file is not None
         self._selector.unregister(self._master.socket)

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Literal
+lazy import ctypes
 
 LOG_HEAD_BYTES, LOG_TAIL_BYTES = 4 * 1024, 28 * 1024
 
@@ -26,8 +27,6 @@ _RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGHUP, 
 
 def adopt_orphans() -> None:
     if sys.platform == "linux":
-        import ctypes
-
         set_child_subreaper = 36
         ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
 

@@ -27,8 +27,8 @@ class _Wire(asyncio.Protocol):
 
     def __init__(
         self,
-        on_frame: "Callable[[_Wire, bytearray], None]",
-        on_close: "Callable[[_Wire], None]" = lambda _: None,
+        on_frame: Callable[[_Wire, bytearray], None],
+        on_close: Callable[[_Wire], None] = lambda _: None,
     ) -> None:
         self._on_frame, self._on_close = on_frame, on_close
         self._frames = protocol.Frames()

@@ -39,6 +39,8 @@ from hiway_py.worker.memory import kernel_kills
 from hiway_py.worker.processes import Outcome, Supervisor
 from hiway_py.worker.sandbox import Sandbox
 from hiway_py.worker.software import Software
+lazy from hiway_py.worker.remote_files import MountsThroughMaster
+lazy from hiway_py.worker.spanning.setting_up import Place, door
 
 _SCRIPT_CHARACTERS = 64 * 1024
 
@@ -220,8 +222,6 @@ class Slot:
         environment: dict[str, str],
         limits: tuple[str | None, float, Callable[[Outcome], None]],
     ) -> Outcome:
-        from hiway_py.worker.spanning.setting_up import Place, door
-
         assert launch.share is not None
         site, is_first = self._site, bool(launch.share.hosts)
         alias = short_link(f"{self._welcome.run}/{launch.share.attempt}")
@@ -272,8 +272,6 @@ class Slot:
 
 def _mounts(welcome: Welcome, site: Site) -> Mounts:
     if site.is_outside:
-        from hiway_py.worker.remote_files import MountsThroughMaster
-
         return MountsThroughMaster(lambda: connect(site.master, site.key_file, timeout=30))
     return Mounts(welcome.hdfs, RUN_PATIENCE_S)
 

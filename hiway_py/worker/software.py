@@ -4,6 +4,7 @@ import fcntl
 import os
 import sys
 from collections.abc import Mapping
+lazy import subprocess
 
 from hiway_provenance.values import File
 from hiway_py.errors import TaskError
@@ -46,8 +47,6 @@ class Software:
         return f"{root}/bin" if os.path.isdir(f"{root}/bin") else root
 
     def _run(self, file: File, command: list[str]) -> None:
-        import subprocess  # Most workers never need it.
-
         environment = self._own_environment if command[0] == sys.executable else None
         done = subprocess.run(
             command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False

@@ -28,7 +28,7 @@ class Spent(Struct, array_like=True):
     run_s: float = 0.0
     output_bytes: int = 0
 
-    def add(self, other: "Spent") -> None:
+    def add(self, other: Spent) -> None:
         self.attempts += other.attempts
         self.cores_asked += other.cores_asked
         self.cores_used += other.cores_used

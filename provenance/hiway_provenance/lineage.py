@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import networkx
 
 from hiway_provenance.history import History, TaskHistory
 from hiway_provenance.values import File, items_of
-
-if TYPE_CHECKING:
-    import networkx
 
 _DEEPEST_INDENT = 30
 _LONGEST_TEXT = 60
@@ -19,8 +18,6 @@ _Branch = tuple[str, int | None]
 
 def ancestors(history: History, task: int) -> set[int]:
     """The task, and all that it depends on."""
-    import networkx
-
     graph: networkx.DiGraph[int] = networkx.DiGraph()
     graph.add_nodes_from(history.tasks)
     graph.add_edges_from((p, i) for i, each in history.tasks.items() for p in each.ready.parents)
@@ -77,9 +74,7 @@ class Lineage:
         yield from (f"  {names[tail]} -> {names[head]};" for tail, head in graph.edges)
         yield "}"
 
-    def _graph(self) -> "networkx.DiGraph[object]":
-        import networkx
-
+    def _graph(self) -> networkx.DiGraph[object]:
         graph: networkx.DiGraph[object] = networkx.DiGraph()
 
         def add_file(file: File) -> object:

@@ -58,7 +58,7 @@ class Definition(Struct, omit_defaults=True):
     parameters: dict[str, Any]
     data_dir: str
     queries: Whole
-    replay: "Replay | None" = None  # If set, this is what runs, and the sources are for reading.
+    replay: Replay | None = None  # If set, this is what runs, and the sources are for reading.
 
 
 class SchedulerCode(Struct, omit_defaults=True):

@@ -46,9 +46,9 @@ class File(Struct, omit_defaults=True, gc=False):
     # its length and HDFS's own checksum.
     is_provisional: bool = False
     temporary: str = ""
-    entries: "list[File] | None" = None  # Set for a directory.
+    entries: list[File] | None = None  # Set for a directory.
 
-    def parts(self) -> "Iterator[File]":
+    def parts(self) -> Iterator[File]:
         """This file, and every file and directory below it."""
         yield self
         for entry in self.entries or ():
@@ -68,7 +68,7 @@ class File(Struct, omit_defaults=True, gc=False):
         """What tells it from the same file made again."""
         return *self.identity, self.temporary
 
-    def leaves(self) -> "Iterator[File]":
+    def leaves(self) -> Iterator[File]:
         """This file, or every regular file below this directory."""
         if self.entries is None:
             yield self

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from hiway_provenance.values import File
-
-if TYPE_CHECKING:
-    from hiway_schedulers.forecast import Forecast
+lazy from hiway_schedulers.forecast import Forecast
 
 
 class Task(Struct, eq=False, kw_only=True):
@@ -19,13 +17,13 @@ class Task(Struct, eq=False, kw_only=True):
     memory_mb: int  # 0 if it is not known.
     may_copy: bool  # Whether the settings allow a second attempt while one runs.
     depth: int  # 0 without parents, else one more than the deepest of them.
-    parents: "Sequence[Task]"  # Exact once the task is ready; before that, as far as known.
-    children: "list[Task]" = []
+    parents: Sequence[Task]  # Exact once the task is ready; before that, as far as known.
+    children: list[Task] = []
     # "recalling" means that an earlier result is being looked for.
     state: Literal["unfolded", "recalling", "ready", "running", "ended"] = "unfolded"
     input_bytes: int | None = None  # Known once the task is ready.
     large_inputs: Sequence[File] = ()  # Those that a node must fetch, unless it has them.
-    attempts: "list[Attempt]" = []  # Those that are running.
+    attempts: list[Attempt] = []  # Those that are running.
     node: str = ""  # Where it succeeded.
     is_choosy: bool = False  # Whether more than cores and memory decide where it may run.
     shape: tuple[object, ...] = ()  # Ready tasks of one shape fit the same workers.
@@ -34,7 +32,7 @@ class Task(Struct, eq=False, kw_only=True):
         """Whether it waits for a licence or the like, which no room on a worker would change."""
         return False
 
-    def allows(self, node: "Node") -> bool:
+    def allows(self, node: Node) -> bool:
         """Whether the node meets the conditions of a choosy task."""
         return True
 
@@ -59,7 +57,7 @@ class Node(NamedTuple):
 class Run:
     """The run as a whole."""
 
-    def __init__(self, slots: int, forecast: "Forecast") -> None:
+    def __init__(self, slots: int, forecast: Forecast) -> None:
         self.now = 0.0  # Seconds since the run began.
         self.forecast = forecast
         self.nodes: Sequence[Node] = ()  # Those that may be asked for by name.
@@ -84,7 +82,7 @@ class Worker(Struct, eq=False, kw_only=True):
     free_cores: int
     free_memory_mb: int
     run: Run
-    attempts: "dict[int, Attempt]" = {}
+    attempts: dict[int, Attempt] = {}
 
     def fits(self, task: Task) -> bool:
         """Whether the task could start here now."""

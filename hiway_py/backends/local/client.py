@@ -20,6 +20,8 @@ from hiway_py.storage.mounts import RUN_PATIENCE_S, Mounts
 from hiway_py.storage.paths import is_hdfs
 from hiway_py.storage.run_folder import RunFolder
 from hiway_py.storage.store import Store
+lazy from hiway_py.backends.local import master
+lazy from hiway_py.backends.yarn.site import find_site
 
 _WIND_DOWN_S = 10.0
 
@@ -34,8 +36,6 @@ def open_store(settings: Settings, submission: Submission | None = None) -> Stor
 
 def hdfs_mounts(settings: Settings) -> Mounts:
     """An HDFS that is down now is named at once. One that goes down later is waited for."""
-    from hiway_py.backends.yarn.site import find_site
-
     access = find_site().hdfs_access(settings.yarn)
     try:
         Mounts(access).hdfs.home()
@@ -44,9 +44,7 @@ def hdfs_mounts(settings: Settings) -> Mounts:
     return Mounts(access, RUN_PATIENCE_S)
 
 
-def start(submission: Submission, *, detach: bool) -> "LocalHandle":
-    from hiway_py.backends.local import master
-
+def start(submission: Submission, *, detach: bool) -> LocalHandle:
     started, workflow = submission.started, submission.workflow
     store = open_store(submission.settings, submission)
     folder = RunFolder(store, started.run)

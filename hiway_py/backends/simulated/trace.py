@@ -25,12 +25,12 @@ _NOWHERE = Place("", 1, 1)
 class TraceTask(Struct, eq=False):
     type: str
     work_s: float  # The runtime at speed 1.
-    parents: "dict[TraceTask, int]"  # With the bytes that it reads of each one's outputs.
+    parents: dict[TraceTask, int]  # With the bytes that it reads of each one's outputs.
     inputs: list[File]
     outputs: list[File]
     cores: int = 0
     memory_mb: int = 0
-    revealed_by: "TraceTask | None" = None  # The task whose result makes it known.
+    revealed_by: TraceTask | None = None  # The task whose result makes it known.
 
 
 Trace = Sequence[TraceTask]  # Each task after its parents, and after the one that reveals it.

@@ -16,12 +16,13 @@ from hiway_py.backends.yarn.resource_manager import ResourceManager
 from hiway_py.backends.yarn.site import Site, find_site, open_store
 from hiway_py.errors import HiwayError, describe
 from hiway_py.storage.run_folder import RunFolder
+lazy from hiway_py.backends.yarn.staging import Staging
 
 _UNREGISTER_S = 15.0
 _RECONNECT_S = 5.0
 
 
-def start(submission: Submission) -> "YarnHandle":
+def start(submission: Submission) -> YarnHandle:
     site = find_site()
     submission.started.user, submission.started.fill_limit = (
         site.hdfs_access().user,
@@ -40,9 +41,7 @@ def start(submission: Submission) -> "YarnHandle":
         raise
 
 
-def _submit(manager: ResourceManager, site: Site, submission: Submission) -> "YarnHandle":
-    from hiway_py.backends.yarn.staging import Staging
-
+def _submit(manager: ResourceManager, site: Site, submission: Submission) -> YarnHandle:
     started, settings = submission.started, submission.settings
     name = settings.yarn.name or f"hiway {os.path.basename(started.workflow.sources[-1].path)}"
     try:

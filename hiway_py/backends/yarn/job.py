@@ -34,7 +34,7 @@ class Job(Struct):
         return base64.urlsafe_b64encode(msgspec.json.encode(self)).decode()
 
     @staticmethod
-    def from_word(word: str) -> "Job":
+    def from_word(word: str) -> Job:
         return msgspec.json.decode(base64.urlsafe_b64decode(word), type=Job)
 
 

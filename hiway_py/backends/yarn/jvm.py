@@ -8,6 +8,8 @@ from collections import deque
 from functools import partial
 from typing import IO, Any
 
+lazy from py4j.java_gateway import GatewayParameters, JavaGateway
+
 from hiway_py.errors import HiwayError
 
 # From Java 24 on, Hadoop draws warnings without these. Older releases pass over them.
@@ -82,8 +84,6 @@ class Jvm:
         """py4j's gateway. The JVM then listens no more: before it checks the token, it would give
         any stranger a thread, and as much memory as they care to fill."""
         if self._gateway is None:
-            from py4j.java_gateway import GatewayParameters, JavaGateway
-
             self._settled.wait(_START_S)
             if self._endpoint is None:
                 raise HiwayError(f"Java did not start:\n{''.join(self._log).strip()}")

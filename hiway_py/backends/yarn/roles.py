@@ -8,25 +8,23 @@ import zlib
 from hiway_py import GC_THRESHOLDS
 from hiway_py.backends.yarn.job import KEY_FILE, Job
 from hiway_py.errors import HiwayError, describe
+lazy from hiway_py.backends.yarn.application_master import serve
+lazy from hiway_py.backends.yarn.jvm import Jvm
+lazy from hiway_py.worker.main import work
+lazy from hiway_py.worker.outside import join
+lazy from hiway_py.worker.slot import Site
 
 
 def master(home: str, _: dict[str, str], job: str) -> None:
-    from hiway_py.backends.yarn.jvm import Jvm
-
     gc.set_threshold(*GC_THRESHOLDS)
     try:
         jvm = Jvm(f"{home}/py4j.jar", os.environ["CLASSPATH"], in_container=True)
-        from hiway_py.backends.yarn.application_master import serve
-
         serve(jvm, Job.from_word(job), home)
     except (HiwayError, OSError) as error:
         sys.exit("".join(f"hiway: {line}\n" for line in describe(error).splitlines()))
 
 
 def worker(_: str, own_environment: dict[str, str], address: str, worker_id: str) -> None:
-    from hiway_py.worker.main import work
-    from hiway_py.worker.slot import Site
-
     # YARN keeps these folders, one on each disk, until the application ends. Sandboxes link to the
     # cache, so all workers of a run choose the same disk.
     disks = sorted(os.environ["LOCAL_DIRS"].split(","))
@@ -41,8 +39,6 @@ def worker(_: str, own_environment: dict[str, str], address: str, worker_id: str
 
 
 def outside(_: str, own_environment: dict[str, str], *words: str) -> None:
-    from hiway_py.worker.outside import join
-
     try:
         join(words, own_environment)
     except (HiwayError, OSError) as error:

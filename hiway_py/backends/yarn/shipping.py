@@ -17,6 +17,8 @@ import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from hashlib import file_digest, sha256
+lazy import tarfile
+lazy import zipfile
 
 from hiway_provenance.records import SchedulerCode
 from hiway_py import web
@@ -35,7 +37,7 @@ _NEVER_NEEDED = re.compile(
 _C_LIBRARY = re.compile(r"(ld-.*|lib(c|m|dl|rt|util|pthread|resolv))\.so.*")
 _REMEDY = (
     "this node cannot run the Python that hiway was told to use, or shipped; under [yarn], set"
-    " `python` to a Python 3.11 or later on the nodes, or `python_archive` to a packed one, with"
+    " `python` to a Python 3.15 or later on the nodes, or `python_archive` to a packed one, with"
     " msgspec installed"
 )
 _START = """\
@@ -67,8 +69,6 @@ class Archive:
         return f"{self.label}-{digest.hexdigest()[:32]}.tar.gz"
 
     def pack(self) -> bytes:
-        import tarfile
-
         packed = io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as tar:
             for name, content in self._members():
@@ -78,8 +78,6 @@ class Archive:
         return packed.getvalue()
 
     def _members(self) -> Iterator[tuple[str, bytes]]:
-        import zipfile
-
         for name, text in self.texts.items():
             yield name, text.encode()
         for name, path in self.files.items():

@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 from functools import cached_property
-from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from msgspec.structs import replace
@@ -16,9 +15,7 @@ from hiway_py.errors import HiwayError
 from hiway_py.storage.mounts import RUN_PATIENCE_S, HdfsAccess, Mounts
 from hiway_py.storage.paths import HDFS, is_hdfs
 from hiway_py.storage.store import Store
-
-if TYPE_CHECKING:
-    from hiway_py.backends.yarn.secure_site import SecureSite
+lazy from hiway_py.backends.yarn.secure_site import SecureSite, secure_site
 
 _FILES = ("core-site.xml", "hdfs-site.xml", "yarn-site.xml")
 _INCLUDE = "{http://www.w3.org/2001/XInclude}include"
@@ -33,7 +30,7 @@ class NoHadoopError(HiwayError):
     """There is no cluster, as opposed to one that is out of order."""
 
 
-def find_site() -> "Site":
+def find_site() -> Site:
     if named := os.environ.get("HADOOP_CONF_DIR"):
         if not os.path.isfile(os.path.join(named, _FILES[0])):
             raise HiwayError(f"HADOOP_CONF_DIR is {named}, which has no {_FILES[0]}", hint=_HINT)
@@ -44,7 +41,7 @@ def find_site() -> "Site":
     raise NoHadoopError("no Hadoop configuration was found", hint=_HINT)
 
 
-def open_store(settings: Settings, site: "Site | None" = None) -> Store:
+def open_store(settings: Settings, site: Site | None = None) -> Store:
     access, root = (site or find_site()).hdfs_access(settings.yarn), settings.yarn.store.rstrip("/")
     hdfs = Mounts(access).hdfs
     if not is_hdfs(root):
@@ -99,12 +96,10 @@ class Site:
             for each in suffixes
         ]
 
-    def secure(self) -> "SecureSite | None":
+    def secure(self) -> SecureSite | None:
         kerberos = self.get("hadoop.security.authentication").lower() == "kerberos"
         if not kerberos and not self._https:
             return None
-        from hiway_py.backends.yarn.secure_site import secure_site
-
         tickets = os.environ.get("KRB5CCNAME", "")
         return secure_site(self.folder, tickets, self.classpath, kerberos, self._https)
 

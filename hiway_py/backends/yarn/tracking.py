@@ -6,15 +6,13 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from hiway_py.backends.yarn.gateway import Gateway
 from hiway_py.errors import HiwayError, describe
 from hiway_py.storage.mounts import HdfsAccess
 from hiway_py.storage.run_folder import RunFolder
-
-if TYPE_CHECKING:
-    from hiway_py.web.server import Server
+lazy from hiway_py.backends.yarn.live_page import server_for
+lazy from hiway_py.web.server import Server
 
 # YARN sets it if its proxy allows or demands HTTPS.
 KEYSTORE = "KEYSTORE_FILE_LOCATION"
@@ -40,8 +38,6 @@ class TrackingPort:
         with selectors.PollSelector() as selector:
             selector.register(self._listener, selectors.EVENT_READ)
             selector.select()
-        from hiway_py.backends.yarn.live_page import server_for
-
         with self._listener:
             try:
                 self._server = server_for(gateway(), folder, access)

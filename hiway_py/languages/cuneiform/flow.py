@@ -21,17 +21,17 @@ Edges = dict[tuple[str, str], bool]
 
 
 class _Scope(Struct, eq=False):
-    outer: "_Scope | None"
-    caller: "_Scope | None" = None
+    outer: _Scope | None
+    caller: _Scope | None = None
     function: syntax.NativeDef | None = None
-    variables: "dict[syntax.Binding, _Variable]" = {}
+    variables: dict[syntax.Binding, _Variable] = {}
 
 
 class _Origin(NamedTuple):
     node: syntax.Expression | syntax.NativeDef | syntax.ForeignDef
     scope: _Scope
     fields: tuple[str, ...] = ()  # To be taken from its value.
-    guard: "_Origin | None" = None  # That of the branch in which it is written.
+    guard: _Origin | None = None  # That of the branch in which it is written.
 
 
 class _Demand(NamedTuple):

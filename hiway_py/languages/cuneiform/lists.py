@@ -16,7 +16,7 @@ class Items:
         self._halves: tuple[Items, Items] | None = None
         self.length = len(elements) if length is None else length
 
-    def __add__(self, other: "Items") -> "Items":
+    def __add__(self, other: Items) -> Items:
         if not self.length or not other.length:
             return self if self.length else other
         joined = Items(self._elements, self.length + other.length)
@@ -32,7 +32,7 @@ class Items:
             else:
                 yield from map(part._elements.__getitem__, range(-part.length, 0))
 
-    def split(self) -> "tuple[Any, Items]":
+    def split(self) -> tuple[Any, Items]:
         """The first element of a non-empty list, and the rest."""
         if self._halves is None:
             return self._elements[-self.length], Items(self._elements, self.length - 1)

@@ -13,12 +13,10 @@ from collections import deque
 from collections.abc import Callable, Generator
 from functools import partial
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from hiway_provenance.records import Failure
-
-if TYPE_CHECKING:
-    from hiway_py.languages.cuneiform.limits import Limits
+lazy from hiway_py.languages.cuneiform.limits import Limits
 
 Step = Generator[Any, Any, Any]
 
@@ -43,7 +41,7 @@ class Promise:
             self.waiters = []
         self.waiters.append(waiter)
 
-    def last(self) -> "Promise":
+    def last(self) -> Promise:
         """The end of the chain of promises that this one was settled with."""
         last = self
         while isinstance(last.value, Promise):
@@ -70,7 +68,7 @@ class Need(NamedTuple):
 
 
 class Machine:
-    def __init__(self, evaluate: Callable[[Any, Any], Any], limits: "Limits") -> None:
+    def __init__(self, evaluate: Callable[[Any, Any], Any], limits: Limits) -> None:
         self._evaluate = evaluate
         self._limits = limits
         self._agenda: deque[Callable[[], None]] = deque()

@@ -23,6 +23,7 @@ from hiway_py.storage.globbing import Finder
 from hiway_py.storage.mounts import Mounts
 from hiway_py.storage.paths import absolute, is_hdfs
 from hiway_py.text import MAX_SOURCE_BYTES, decode_source, read_source
+lazy from hiway_py.languages.sheets import Sheet
 
 MAX_VALUES = 5_000_000
 
@@ -123,8 +124,6 @@ class Interpreter:
         return matches
 
     def _sheet(self, origin: Origin, keys: Keys, path: str, record: RecordType) -> Any:
-        from hiway_py.languages.sheets import Sheet
-
         if path.lower().endswith(_WORKBOOKS):
             raise origin.error(keys, f"{path} is a workbook", "save its sheet as CSV in UTF-8")
         try:

@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Callable
-from typing import TypeVar
 
 from hiway_provenance.records import Place, Source
 from hiway_py.errors import SourceError, did_you_mean
@@ -23,8 +22,6 @@ from hiway_py.languages.cuneiform.types import (
 MAX_NESTING = 2_000
 _FRAMES_PER_LEVEL = 8
 _OPERATORS = ("==", "and", "or", "+", ">>")
-
-T = TypeVar("T")
 
 
 def parse(source: Source, earlier_tokens: int = 0) -> syntax.Module:
@@ -251,25 +248,25 @@ class Parser:
 
     # Shapes that recur
 
-    def _named(self, part: Callable[[], T]) -> tuple[Token, T]:
+    def _named[T](self, part: Callable[[], T]) -> tuple[Token, T]:
         hint = "arguments and fields are given by name: `name = value`"
         name = self._name(hint)
         self._expect("=", hint=hint)
         return name, part()
 
-    def _commas(self, part: Callable[[], T]) -> list[T]:
+    def _commas[T](self, part: Callable[[], T]) -> list[T]:
         parts = [part()]
         while self._accept(","):
             parts.append(part())
         return parts
 
-    def _parenthesised(self, part: Callable[[], T]) -> list[T]:
+    def _parenthesised[T](self, part: Callable[[], T]) -> list[T]:
         self._expect("(")
         parts = [] if self._next.kind == ")" else self._commas(part)
         self._expect(")", "`,` or `)`")
         return parts
 
-    def _until(self, closing: str, part: Callable[[], T]) -> T:
+    def _until[T](self, closing: str, part: Callable[[], T]) -> T:
         parsed = part()
         self._expect(closing)
         return parsed

@@ -43,7 +43,7 @@ class Program:
         self.queries = [Query(each, *self._checker.query(each)) for each in modules[-1][1].queries]
 
     @classmethod
-    def from_file(cls, path: str) -> "Program":
+    def from_file(cls, path: str) -> Program:
         """Load the file and, depth first, all that it imports."""
         main = read_source(path)
         seen = {os.path.realpath(path)}
@@ -74,7 +74,7 @@ class Program:
         return cls(loaded)
 
     @classmethod
-    def from_sources(cls, sources: Sequence[Source]) -> "Program":
+    def from_sources(cls, sources: Sequence[Source]) -> Program:
         return cls([(source, parse(source)) for source in sources])
 
     def interpret(

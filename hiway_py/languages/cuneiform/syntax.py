@@ -36,55 +36,55 @@ class Variable(Node):
 
 class Call(Node):
     function: Variable
-    arguments: "list[tuple[Token, Expression]]"
+    arguments: list[tuple[Token, Expression]]
 
 
 class ListLiteral(Node):
-    elements: "list[Expression]"
+    elements: list[Expression]
     element_type: Type
 
 
 class RecordLiteral(Node):
-    fields: "list[tuple[Token, Expression]]"
+    fields: list[tuple[Token, Expression]]
 
 
 class Field(Node):
-    record: "Expression"
+    record: Expression
     name: str
 
 
 class Binary(Node):
-    left: "Expression"
-    right: "Expression"
+    left: Expression
+    right: Expression
 
 
 class Unary(Node):
-    operand: "Expression"
+    operand: Expression
 
 
 class HeadOrTail(Node):
-    items: "Expression"
-    default: "Expression"
+    items: Expression
+    default: Expression
 
 
 class If(Node):
-    test: "Expression"
-    then: "Expression"
-    otherwise: "Expression"
+    test: Expression
+    then: Expression
+    otherwise: Expression
 
 
 class For(Node):
-    lists: "list[tuple[Binding, Expression]]"
-    body: "Expression"
+    lists: list[tuple[Binding, Expression]]
+    body: Expression
     body_type: Type
 
 
 class Fold(Node):
     accumulator: Binding
-    initial: "Expression"
+    initial: Expression
     element: Binding
-    items: "Expression"
-    body: "Expression"
+    items: Expression
+    body: Expression
 
 
 class Raise(Node):
@@ -93,8 +93,8 @@ class Raise(Node):
 
 
 class Block(Node):
-    definitions: "list[Define]"
-    result: "Expression"
+    definitions: list[Define]
+    result: Expression
 
 
 Expression = (
@@ -117,7 +117,7 @@ Expression = (
 
 
 class RecordPattern(Node):
-    fields: "list[tuple[Token, Pattern]]"
+    fields: list[tuple[Token, Pattern]]
 
 
 Pattern = Binding | RecordPattern

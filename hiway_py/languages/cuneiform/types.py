@@ -13,22 +13,22 @@ class Basic(Struct, frozen=True):
 
 
 class ListType(Struct, frozen=True):
-    element: "Type"
+    element: Type
 
     def __str__(self) -> str:
         return f"[{self.element}]"
 
 
 class RecordType(Struct, frozen=True):
-    fields: "dict[str, Type]"
+    fields: dict[str, Type]
 
     def __str__(self) -> str:
         return angled(_typed(self.fields.items()))
 
 
 class FnType(Struct, frozen=True):
-    parameters: "tuple[tuple[str, Type], ...]"
-    result: "Type"
+    parameters: tuple[tuple[str, Type], ...]
+    result: Type
 
     def __str__(self) -> str:
         return f"Fn({_typed(self.parameters)}) -> {self.result}"

@@ -54,7 +54,7 @@ class _Completion:
         values: list[Any],
         at: Token,
         needed_by: str,
-        then: "Callable[[_Completion, Failed | None], None]",
+        then: Callable[[_Completion, Failed | None], None],
     ) -> None:
         self.values = values
         self.at = at

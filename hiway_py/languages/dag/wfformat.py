@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
@@ -22,7 +22,6 @@ _ID_MEMBER = re.compile(r'"id"\s*+:\s*+("(?:[^"\\]++|\\.)*+")')
 
 _Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 _Name = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
-T = TypeVar("T")
 
 
 class _Object(Struct, rename="camel"):
@@ -141,7 +140,7 @@ def _obstacle(jobs: list[Job], system: str) -> Failure | None:
     return Failure(f"job `{silent.id}` has no command", silent.place) if silent else None
 
 
-def _decode(source: Source, kind: type[T]) -> T:
+def _decode[T](source: Source, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(source.text, type=kind)
     except msgspec.ValidationError as error:

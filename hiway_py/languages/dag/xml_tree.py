@@ -26,13 +26,13 @@ class Element(Struct, gc=False):
     attributes: dict[str, str]
     line: int
     column: int
-    children: "list[Element]"
-    content: "list[str | Element]"  # Text and children in their order, where text counts.
+    children: list[Element]
+    content: list[str | Element]  # Text and children in their order, where text counts.
 
     def place(self, source: Source) -> Place:
         return Place(source.path, self.line, self.column, len(self.tag) + 1)
 
-    def all(self, tag: str) -> "list[Element]":
+    def all(self, tag: str) -> list[Element]:
         return [child for child in self.children if child.tag == tag]
 
     def text(self) -> str:

@@ -24,9 +24,9 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 class Node(Struct, gc=False):
     """Asking for what it does not hold raises SourceError."""
 
-    value: "str | list[Node] | dict[str, Node]"
+    value: str | list[Node] | dict[str, Node]
     offset: int
-    document: "_Document"
+    document: _Document
     label: str  # The key that it, or its list, stands under.
     is_null: bool = False
 
@@ -42,28 +42,28 @@ class Node(Struct, gc=False):
             raise self.error(f"expected text in {self.label}, not a list or a mapping")
         return self.value
 
-    def items(self) -> "list[Node]":
+    def items(self) -> list[Node]:
         if not isinstance(self.value, list):
             raise self.error(f"expected a list in {self.label}")
         return self.value
 
-    def members(self) -> "dict[str, Node]":
+    def members(self) -> dict[str, Node]:
         if not isinstance(self.value, dict):
             raise self.error(f"expected a mapping of keys to values in {self.label}")
         return self.value
 
-    def only(self, keys: Collection[str]) -> "Node":
+    def only(self, keys: Collection[str]) -> Node:
         for key, node in self.members().items():
             if key not in keys and not key.startswith("x-"):
                 message = f"`{key}` is not supported in {self.label}"
                 raise node.error(message, did_you_mean(key, keys))
         return self
 
-    def get(self, key: str) -> "Node | None":
+    def get(self, key: str) -> Node | None:
         node = self.members().get(key)
         return None if node is None or node.is_null else node
 
-    def required(self, key: str) -> "Node":
+    def required(self, key: str) -> Node:
         node = self.members().get(key)
         if node is None or node.value == "":
             raise self.error(f"`{key}` is missing in {self.label}")
@@ -72,10 +72,10 @@ class Node(Struct, gc=False):
     def text_at(self, key: str) -> str:
         return node.text() if (node := self.get(key)) else ""
 
-    def items_at(self, key: str) -> "list[Node]":
+    def items_at(self, key: str) -> list[Node]:
         return node.items() if (node := self.get(key)) else []
 
-    def members_at(self, key: str) -> "dict[str, Node]":
+    def members_at(self, key: str) -> dict[str, Node]:
         return node.members() if (node := self.get(key)) else {}
 
     def flag_at(self, key: str) -> bool | None:

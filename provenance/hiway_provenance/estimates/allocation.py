@@ -6,8 +6,7 @@ next peak is taken to be a past one times a log-Laplace factor, whose tails are 
 
 from collections.abc import Sequence
 from itertools import accumulate
-from math import ceil, exp, log, sqrt
-from operator import mul
+from math import ceil, exp, log, sqrt, sumprod
 
 # A failure also holds cores, stages its inputs again and delays what waits for it. That is priced
 # in byte-seconds, but at no more than a multiple of what an average task of the type uses.
@@ -46,7 +45,7 @@ def cheapest_allocation(log_peaks: Sequence[float], weights: Sequence[float]) ->
             failed[index] += 1
             failed_weight[index] += weight
 
-    average_use = sum(map(mul, map(exp, log_peaks), weights)) / count
+    average_use = sumprod(map(exp, log_peaks), weights) / count
     price = min(FAILURE_PRICE, FAILURE_PRICE_IN_TASKS * average_use)
     retries = [
         price * tasks + 2.0 * size * weight

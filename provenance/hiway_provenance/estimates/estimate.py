@@ -3,6 +3,7 @@
 from functools import lru_cache
 from math import exp
 from typing import NamedTuple
+lazy from statistics import NormalDist
 
 
 class Estimate(NamedTuple):
@@ -18,6 +19,4 @@ class Estimate(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _normal_quantile(q: float) -> float:
-    from statistics import NormalDist  # Takes longer to import than this whole package.
-
     return NormalDist().inv_cdf(q)

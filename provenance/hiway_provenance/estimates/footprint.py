@@ -1,7 +1,7 @@
 """How the peak memory of one task type depends on the size of its input."""
 
 from collections.abc import Sequence
-from math import exp, inf, log, sqrt
+from math import exp, inf, log, sqrt, sumprod
 from operator import mul
 
 from hiway_provenance.estimates.trend import PRIOR_NOISE
@@ -27,7 +27,7 @@ class Footprint:
         mean_size, mean_peak = sum(sizes) / count, sum(peaks) / count
         dx = [size - mean_size for size in sizes]
         dy = [peak - mean_peak for peak in peaks]
-        sxx, sxy, syy = _dot(dx, dx), _dot(dx, dy), _dot(dy, dy)
+        sxx, sxy, syy = sumprod(dx, dx), sumprod(dx, dy), sumprod(dy, dy)
         exponent = min(sxy / sxx, _STEEPEST_EXPONENT) if sxy > 0.0 else 0.0
         error = syy - exponent * (2.0 * sxy - exponent * sxx)
         line, line_error = _line(sizes, peaks)
@@ -65,8 +65,8 @@ def _line(
 ) -> tuple[tuple[float, float] | None, float]:
     """The fixed bytes and bytes per byte of least relative error, and their squared log error."""
     u = [exp(-peak) for peak in peaks]
-    v = list(map(mul, map(exp, sizes), u))
-    uu, uv, vv, su, sv = _dot(u, u), _dot(u, v), _dot(v, v), sum(u), sum(v)
+    v = list(map(mul, map(exp, sizes), u, strict=True))
+    uu, uv, vv, su, sv = sumprod(u, u), sumprod(u, v), sumprod(v, v), sum(u), sum(v)
     determinant = uu * vv - uv * uv
     fixed_bytes, per_byte = su * vv - sv * uv, sv * uu - su * uv
     if min(determinant, fixed_bytes, per_byte) <= 0.0:
@@ -74,9 +74,4 @@ def _line(
     fixed_bytes /= determinant
     per_byte /= determinant
     errors = [log(fixed_bytes * a + per_byte * b) for a, b in zip(u, v, strict=True)]
-    return (fixed_bytes, per_byte), _dot(errors, errors) - sum(errors) ** 2 / len(errors)
-
-
-def _dot(left: Sequence[float], right: Sequence[float]) -> float:
-    total: float = sum(map(mul, left, right))
-    return total
+    return (fixed_bytes, per_byte), sumprod(errors, errors) - sum(errors) ** 2 / len(errors)

@@ -50,8 +50,8 @@ class PeakMemory:
             sized_peaks = [peak for size, peak, _ in self._samples if size is not None]
             self._footprint = Footprint(known, sized_peaks)
             expected = list(map(self._footprint.at, sizes))
-            peaks = tuple(map(sub, peaks, expected))
+            peaks = tuple(map(sub, peaks, expected, strict=True))
             # The same margin is more bytes on a larger footprint.
-            weights = tuple(map(mul, weights, map(exp, expected)))
+            weights = tuple(map(mul, weights, map(exp, expected), strict=True))
         self._margin = cheapest_allocation(peaks, weights)
         self._patience = _STALE_SHARE * len(sizes)

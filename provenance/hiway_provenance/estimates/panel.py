@@ -1,7 +1,6 @@
 """Blends rival guesses at a log runtime by how well each has done lately."""
 
-from math import exp
-from operator import mul
+from math import exp, sumprod
 
 from hiway_provenance.estimates.trend import KEPT, MEMORY
 
@@ -21,8 +20,7 @@ class Panel:
         self._weights = [1.0 / len(charges)] * len(charges)
 
     def blend(self, guesses: tuple[float, ...]) -> float:
-        blended: float = sum(map(mul, guesses, self._weights))
-        return blended
+        return sumprod(guesses, self._weights)
 
     def score(self, guesses: tuple[float, ...], actual: float, reach: float) -> None:
         # An outlier far beyond all guesses would add so much to every loss that they look alike.

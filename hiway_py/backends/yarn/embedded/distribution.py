@@ -72,7 +72,7 @@ class Distribution:
                 "--strict-checksums",
                 # Not ~/.m2: the jars would be kept twice, and an account may have no home.
                 f"-Dmaven.repo.local={workshop / 'repository'}",
-                "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies",
+                "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies",
                 "-DincludeScope=runtime",
                 # 3.3 pulls in a second logging back end, of which every command would warn.
                 "-DexcludeArtifactIds=slf4j-log4j12,log4j",
