@@ -9,6 +9,7 @@ from hiway_provenance import records
 from hiway_provenance.estimates import Sample
 from hiway_provenance.values import File
 from hiway_py.master.events import Send
+from hiway_py.master.learning import Learner
 from hiway_py.protocol import Prefetch
 from hiway_py.testing import random_trace
 from simulating import Story, task
@@ -163,3 +164,14 @@ def test_speeds_seen_on_tiny_tasks_keep_no_long_task_of_a_new_type_waiting():
     nodes = [{"count": 1, "cores": 1}, {"count": 1, "cores": 1, "speed": 0.7}]
     story = Story(trace, nodes, "adaptive", "none").play()
     assert max(start.time for start in story.starts().values()) < 120
+
+
+@pytest.mark.parametrize(("probe_s", "speed"), [(0.000_74, 1.0), (0.001_36, 0.25)])
+def test_a_probe_makes_a_node_slow_only_beyond_the_noise_of_one_machine(probe_s, speed):
+    forecast = Story(
+        [task("t", 1)], [{"count": 2}], estimates="none"
+    ).simulation.master.run.forecast
+    learner = Learner(forecast)
+    learner.probed("node-1", 0.000_34)
+    learner.probed("node-2", probe_s)
+    assert forecast.speed("node-2") / forecast.speed("node-1") == pytest.approx(speed)

@@ -13,7 +13,7 @@ from hiway_schedulers import Attempt, Forecast
 _NO_HISTORY = Experience()
 # After so many tasks of one type, only one in so many is learned from.
 _WELL_KNOWN, _THINNING = 2000, 7
-_PROBE_NOISE = 0.25  # Probes of equal machines differ by up to about this much.
+_PROBE_NOISE = math.log(2.5)  # On a shared core, probes of one machine differ more than twofold.
 
 
 class Learner:

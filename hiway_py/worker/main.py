@@ -313,7 +313,7 @@ class Worker:
 
 
 def _probe() -> float:
-    """CPU time, which a busy neighbour does not stretch, for a fixed piece of work."""
+    """The CPU time of a fixed piece of work, which leaves out any wait for a core."""
     times = []
     for _ in range(5):
         began = time.thread_time()
