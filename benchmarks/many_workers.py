@@ -146,6 +146,7 @@ class Provider:
 
 
 def measure(options: argparse.Namespace) -> None:
+    multiprocessing.set_start_method("fork")  # Its processes run closures.
     chosen = {"on": "yarn", "scheduler": {"name": options.scheduler}}
     chosen["workers"] = {"radix": options.radix} if options.radix else {}
     submission = api.prepare("main.cfl", settings=api.load_settings(None, chosen))
