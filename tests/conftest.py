@@ -16,9 +16,21 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the second suite")
+
+
+def is_slow(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    return item.path.parent.name == "slow" or marks >= {"yarn", "slow_on_yarn"}
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """One cluster at a time: tests that start their own come before those that share one."""
+    wanted = config.getoption("--slow")
+    config.hook.pytest_deselected(items=[item for item in items if is_slow(item) != wanted])
+    items[:] = [item for item in items if is_slow(item) == wanted]
     items.sort(key=lambda item: item.get_closest_marker("shared_cluster") is not None)
     for item in items:  # And all of them in one process, beside which another runs the rest.
         if item.get_closest_marker("yarn"):

@@ -34,6 +34,7 @@ def test_a_result_whose_name_would_be_too_long_is_refused(local):
     assert f"the name sorted_{'n' * 250} is longer than 255 bytes" in report
 
 
+@pytest.mark.slow_on_yarn
 def test_untidy_tasks_of_a_user_who_is_not_root(anywhere, monkeypatch):
     give_up_root(anywhere, monkeypatch, '[tasks."*"]\nretries = 0')
     anywhere.env["HOME"] = str(anywhere.write("home/.cache/keep", "").parent.parent)

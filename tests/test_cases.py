@@ -34,7 +34,7 @@ def test_locally(local, case):
 
 @pytest.mark.yarn
 @pytest.mark.shared_cluster
-@pytest.mark.parametrize("name", ["bash-files", "error-python-exception", "workflow-k-means"])
+@pytest.mark.parametrize("name", ["bash-files", "error-python-exception"])
 def test_on_yarn(yarn, name):
     """The second suite has all of them."""
     check(yarn, ROOT / "tests/cases" / name)

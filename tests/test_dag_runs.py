@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from hiway_provenance.records import AttemptEnded, AttemptStarted
 from project import ROOT
 
@@ -28,6 +30,7 @@ def write_yaml(project, *jobs, replicas=(), **more):
     return project.write("w.yml", json.dumps(document, indent=1)).name
 
 
+@pytest.mark.slow_on_yarn
 def test_the_example_runs_resumes_and_replays(anywhere):
     anywhere.copy(ROOT / "examples/pegasus-diamond")
     tasks, results = run(anywhere, "diamond.dax")

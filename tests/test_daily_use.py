@@ -49,6 +49,7 @@ def test_a_terminal_shows_a_bar_for_each_function_and_a_finish_time_from_the_las
     assert "Results are in" in shown
 
 
+@pytest.mark.slow_on_yarn
 def test_the_log_is_kept_with_the_run_and_shown_when_asked_for(anywhere):
     program = "def f() -> <o : Str> in Bash *{ echo '{x}'; exit 3 }* f();"
     assert "worker 1" not in anywhere.failure(program)
@@ -87,6 +88,7 @@ def test_a_follower_misses_only_what_the_log_has_dropped_and_says_how_much():
     assert at == len(whole)
 
 
+@pytest.mark.slow_on_yarn
 def test_debug_rebuilds_the_sandbox_of_the_task_that_failed(anywhere):
     anywhere.write("bin/tool", '#!/bin/sh\necho "$GREETING, $(cat "$1")"').chmod(0o755)
     anywhere.write("hiway.toml", '[tasks.use]\nretries = 0\nenv = { GREETING = "it\'s $x" }')
@@ -102,6 +104,7 @@ def test_debug_rebuilds_the_sandbox_of_the_task_that_failed(anywhere):
     assert "did you mean `use`" in anywhere.hiway("debug", "last", "uses", status=2).stderr
 
 
+@pytest.mark.slow_on_yarn
 def test_on_finish_runs_for_a_detached_run_and_its_failure_is_told(anywhere):
     note = anywhere.folder / "note"
     command = f'echo $HIWAY_STATUS $HIWAY_RUN $(cat "$HIWAY_OUT/all") > {note}.tmp; mv {note}.tmp {note}; exit 4'

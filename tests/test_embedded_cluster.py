@@ -210,6 +210,9 @@ class TestRunningCluster:
         replicas = located["locatedBlocks"][0]["locations"]
         assert sorted(each["hostName"] for each in replicas) == ["127.0.0.2", "127.0.0.3"]
 
+    def test_the_commands_print_no_warnings_of_java(self, cluster):
+        assert shell(cluster, "hdfs dfs -test -d / 2>&1") == ""
+
     def test_another_user_cannot_write_to_the_home(self, cluster, http):
         url = f"{cluster.web_url('namenode')}/webhdfs/v1/user/{USER}/theirs"
         reply = http.put(url, params={"op": "MKDIRS", "user.name": "guest"})

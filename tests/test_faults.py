@@ -146,6 +146,7 @@ def test_a_worker_whose_folder_is_removed_is_replaced_at_no_cost_to_its_tasks(lo
     assert run.finish() == {"succeeded": 9, "lost": 4}
 
 
+@pytest.mark.slow_on_yarn
 def test_keep_going_delivers_the_other_199_and_names_the_missing_one(anywhere):
     ran = anywhere.run(SAMPLES, "--keep-going", status=1)
     expected = [None if i == 17 else {"file": f"{i}\n"} for i in range(200)]

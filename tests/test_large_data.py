@@ -47,6 +47,7 @@ def test_temporary_files_follow_the_samples_in_flight(local, scheduler):
     assert temporary_files(local) == []
 
 
+@pytest.mark.slow_on_yarn
 def test_a_new_sample_runs_only_its_own_tasks_and_the_joint_step(anywhere):
     anywhere.write("hiway.toml", TEMPORARY)
     anywhere.run(PIPELINE.replace("true", f"true {anywhere.folder}"))
@@ -165,6 +166,7 @@ def test_the_cache_is_bounded_and_never_evicts_what_a_task_uses(tmp_path):
 
 @pytest.mark.yarn
 @pytest.mark.shared_cluster
+@pytest.mark.slow_on_yarn
 def test_a_colleague_can_inspect_resume_and_replay_but_not_remove(yarn):
     def as_user(name, group=""):
         yarn.env["HADOOP_USER_NAME"] = name

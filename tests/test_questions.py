@@ -49,6 +49,7 @@ def test_the_log_of_a_reused_task_is_that_of_its_real_run(local, ran):
     assert "did you mean `count`" in local.hiway("logs", "last", "cuont", status=2).stderr
 
 
+@pytest.mark.slow_on_yarn
 def test_lineage_finds_a_file_by_its_content(anywhere):
     anywhere.write("in.txt", "a\nb\n")
     ran = anywhere.run(PROGRAM, "--out", "out")
@@ -108,6 +109,7 @@ def test_clean_says_what_it_would_free_and_waits_for_a_yes(local, ran):
     assert any((local.folder / "out").iterdir())
 
 
+@pytest.mark.slow_on_yarn
 def test_clean_leaves_what_a_remaining_run_has_reused(anywhere):
     anywhere.write("hiway.toml", f'[yarn]\nstore = "{anywhere.folder.name}"')
     anywhere.write("in.txt", "a\nb\n")

@@ -22,6 +22,7 @@ def hashes(project):
 
 
 @pytest.mark.parametrize("example", ["k-means", "word-count"])
+@pytest.mark.slow_on_yarn
 def test_a_run_replays_here_and_from_a_bundle_in_an_empty_store(
     anywhere, tmp_path_factory, example
 ):

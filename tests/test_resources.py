@@ -54,6 +54,7 @@ def test_the_time_limit_ends_a_task_with_its_children(anywhere):
     assert not is_alive(int(anywhere.records(records.AttemptEnded)[0].report.log))
 
 
+@pytest.mark.slow_on_yarn
 def test_a_task_is_held_to_its_disk(anywhere):
     anywhere.write("hiway.toml", '[tasks.f]\ndisk = "5 MB"\nretries = 0')
     write = "head -c 3000000 /dev/urandom >"
@@ -133,6 +134,7 @@ def test_status_says_why_tasks_wait(local):
         local.hiway("kill", "last")
 
 
+@pytest.mark.slow_on_yarn
 def test_workers_end_with_their_lifetime_and_lose_no_task_to_it(anywhere):
     program = """
         def timed( i : Str ) -> <o : Str> in Bash *{ sleep 0.4; o=$i }*
@@ -165,6 +167,7 @@ def test_suggested_settings_can_be_used_as_they_are(local):
     assert local.run()["status"] == "succeeded"
 
 
+@pytest.mark.slow_on_yarn
 def test_a_task_that_is_not_reproducible_fails_verification_and_is_not_reused(anywhere):
     program = ONE.replace("BODY", f"o=$(date +%N) # {anywhere.folder}")
     anywhere.run(program)
@@ -195,6 +198,7 @@ def test_a_node_that_corrupts_its_outputs_is_outvoted_and_avoided(yarn, cluster)
     assert list(yarn.json("status", "last")["avoided"]) == [bad]
 
 
+@pytest.mark.slow_on_yarn
 def test_archives_and_bin_are_on_the_path_in_the_key_and_in_bundles(anywhere, tmp_path_factory):
     def program(path, text):
         anywhere.write(path, text).chmod(0o755)

@@ -55,6 +55,7 @@ def test_reuse_must_be_asked_for_and_then_is_complete(local):
     assert (ran["tasks"], ran["results"]) == ({"ran": 0, "reused": 3, "failed": 0}, ["ABCone"])
 
 
+@pytest.mark.slow_on_yarn
 def test_a_changed_parameter(anywhere):
     first_run(anywhere)
     assert reruns(anywhere, "--set", "word=two") == {

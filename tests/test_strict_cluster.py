@@ -10,7 +10,7 @@ from hiway_py.backends.yarn.embedded import Cluster
 from programs import require
 from project import Project
 
-pytestmark = pytest.mark.yarn
+pytestmark = [pytest.mark.yarn, pytest.mark.slow_on_yarn]
 
 QUEUE = "yarn.scheduler.capacity.root"
 PROPERTIES = {

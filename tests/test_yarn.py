@@ -33,7 +33,10 @@ def nothing_is_left(cluster):
     assert_nothing_is_left(cluster)
 
 
-@pytest.mark.parametrize("example", ["word-count", "k-means", "variant-calling"])
+@pytest.mark.parametrize(
+    "example",
+    ["word-count", "k-means", pytest.param("variant-calling", marks=pytest.mark.slow_on_yarn)],
+)
 def test_examples_give_the_same_results_everywhere(yarn, cluster, example):
     if example == "variant-calling":
         require("bowtie2", "samtools", "bcftools")
@@ -97,15 +100,14 @@ def test_queue_and_name_are_settings_and_a_tight_queue_still_runs_everything(yar
 
 
 def test_containers_are_asked_for_as_work_appears_reused_and_given_back(yarn):
-    # A store of its own: if earlier runs make a node look slow, its workers are replaced.
-    store = f'[yarn]\nstore = "{yarn.folder.name}"'
-    yarn.write("hiway.toml", f'[workers]\ncores = 1\nidle_timeout = "0.5 s"\n{store}')
+    yarn.write("hiway.toml", '[workers]\ncores = 1\nidle_timeout = "0.5 s"')
     program = """
         def spread() -> <is : [Str]> in Bash *{ is=$(seq 12) }*
         def f( i : Str ) -> <o : Str> in Bash *{ sleep 0.5; o=$i }*
         def long( os : [Str] ) -> <o : Str> in Bash *{ sleep 2; o=done }*
         long( os = for i <- ( spread() | is ) do ( f( i = i ) | o ) : Str end );"""
-    yarn.run(program, "--slots", "3")
+    # `adaptive` would replace the workers of a node that earlier runs have made look slow.
+    yarn.run(program, "--slots", "3", "--scheduler", "greedy")
     story = yarn.records(records.WorkerRequested | records.WorkerEnded | records.AttemptEnded)
     assert [type(each) for each in story[:2]] == [records.WorkerRequested, records.AttemptEnded]
     assert len(yarn.records(records.WorkerGranted)) == 3
@@ -233,6 +235,7 @@ def test_a_scheduler_from_another_package_is_shipped(yarn):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow_on_yarn
 def test_an_installed_copy_runs_word_count(yarn, source):
     require("git")
     yarn.copy(ROOT / "examples/word-count")

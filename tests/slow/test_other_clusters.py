@@ -12,7 +12,7 @@ import pytest
 
 from hiway_py.backends.yarn.embedded import Cluster
 from hiway_py.backends.yarn.embedded.distribution import Distribution
-from programs import require
+from programs import require, unavailable
 from project import Project
 
 VERSION = "3.3.6"
@@ -28,8 +28,12 @@ Cluster.start(Path("cluster").absolute(), nodes=1, hadoop=sys.argv[2])
 
 
 @pytest.fixture
-def old_cluster():
-    require("java", "mvn")
+def old_cluster(monkeypatch):
+    require("mvn")
+    java = next(Path("/usr/lib/jvm").glob("*-17-*/bin/java"), None)
+    if java is None:
+        unavailable(f"Java 17 is not installed, and Hadoop {VERSION} does not run on 25")
+    monkeypatch.setenv("JAVA_HOME", str(java.parents[1]))
     with tempfile.TemporaryDirectory(prefix="hiway-test-") as home:
         try:
             if os.getuid() == 0:

@@ -21,10 +21,9 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 @pytest.mark.timeout(900)
 def test_it_works_as_written_in_a_clean_environment_for_a_user_who_is_not_root():
     require("java", "mvn")
-    if subprocess.run(
-        ["python3", "-c", "import ensurepip, tomllib"], env={"PATH": SYSTEM_PATH}
-    ).returncode:
-        unavailable("the system has no python3 of 3.11 or later with venv")
+    python = shutil.which("python3.15", path=SYSTEM_PATH)
+    if not python:
+        unavailable("the system has no python3.15 that another user could run")
     with tempfile.TemporaryDirectory(prefix="hiway-test-") as home:
         pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--wheel-dir"]
         # What pip and Maven would download is put there first, as that user may have no mirror set.
@@ -32,7 +31,9 @@ def test_it_works_as_written_in_a_clean_environment_for_a_user_who_is_not_root()
         shutil.copy(next(Path(home, "wheels").glob("hiway_py-*")), home)
         shutil.copytree(Distribution("3.5.0").jars(print), f"{home}/.cache/hiway/hadoop/3.5.0")
         java = Path(shutil.which("java")).resolve().parent
-        environment = {"HOME": home, "PATH": f"{SYSTEM_PATH}:{java}", "LANG": "C.UTF-8"}
+        Path(home, "bin").mkdir()
+        Path(home, "bin/python3").symlink_to(python)
+        environment = {"HOME": home, "PATH": f"{home}/bin:{java}:{SYSTEM_PATH}", "LANG": "C.UTF-8"}
         environment |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": f"{home}/wheels"}
         user = {}
         if os.getuid() == 0:
