@@ -5,6 +5,8 @@ import json
 import os
 import random
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -347,3 +349,21 @@ def test_ctrl_c_stops_an_evaluation_that_would_take_years(local):
         client.communicate(timeout=8)
     assert client.returncode == 130
     assert local.json("status", "last")["status"] == "interrupted"
+
+
+def test_ctrl_c_in_the_making_of_an_http_response_shows_no_traceback(local):
+    script = """
+import http.client, unittest.mock
+from hiway_py import api
+from hiway_py.cli.main import main
+interrupted = unittest.mock.Mock(**{"makefile.side_effect": KeyboardInterrupt})
+api.list_runs = lambda *_, **__: http.client.HTTPResponse(interrupted)
+main(["runs"])"""
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=local.folder,
+        env=local.env,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr) == (130, "")

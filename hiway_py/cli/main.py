@@ -38,6 +38,12 @@ _COMMANDS = {
 }
 
 
+def _report_unraisable(event: sys.UnraisableHookArgs) -> None:
+    """Ctrl-C can leave an object half made, and its finalizer then misses an attribute."""
+    if event.exc_type is not AttributeError:
+        sys.__unraisablehook__(event)
+
+
 class _Hiway(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -50,6 +56,7 @@ class _Hiway(click.Group):
 
     def invoke(self, ctx: click.Context) -> None:
         gc.set_threshold(*hiway_py.GC_THRESHOLDS)
+        sys.unraisablehook = _report_unraisable
         try:
             super().invoke(ctx)
         except KeyboardInterrupt:
