@@ -218,7 +218,7 @@ def test_tasks_run_side_by_side_but_within_the_slots(anywhere):
         def meet( i : Str ) -> <n : Str> in Bash *{{
           cd {anywhere.folder}; touch in$i been$i
           until [ $(ls been* | wc -l) -ge 3 ]; do sleep 0.05; done
-          n=$(ls in* | wc -l); sleep 0.2; rm in$i
+          here=(in*); n=${{#here[@]}}; sleep 0.2; rm in$i
         }}*
         for i <- [1, 2, 3, 4, 5, 6 : Str] do ( meet( i = i ) | n ) : Str end;"""
     assert max(anywhere.results(program, "--slots", "3")[0]) == "3"
