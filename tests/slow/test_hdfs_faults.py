@@ -25,7 +25,7 @@ pytestmark = pytest.mark.yarn
 BLOCK = 2**23
 BUSY = """
     def make( i : Str ) -> <large : File, small : File> in Bash *{
-      large=large; small=small; seq $i 900000 > $large; echo $i > $small; sleep 2
+      large=large; small=small; seq $i 900000 > $large; echo $i > $small; sleep 0.5
     }*
     def check( a : File, b : File ) -> <o : File> in Bash *{ o=sum; cat $a $b | sha256sum > $o }*
     def count() -> <is : [Str]> in Bash *{ is=$(seq 40) }*
