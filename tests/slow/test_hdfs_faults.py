@@ -25,7 +25,8 @@ pytestmark = pytest.mark.yarn
 BLOCK = 2**23
 BUSY = """
     def make( i : Str ) -> <large : File, small : File> in Bash *{
-      large=large; small=small; seq $i 900000 > $large; echo $i > $small; sleep 0.5
+      large=large; small=small; seq $i 900000 > $large; echo $i > $small
+      [ -e $CALM ] || sleep 4
     }*
     def check( a : File, b : File ) -> <o : File> in Bash *{ o=sum; cat $a $b | sha256sum > $o }*
     def count() -> <is : [Str]> in Bash *{ is=$(seq 40) }*
@@ -162,9 +163,23 @@ def test_writes_in_flight_come_out_whole(doubled, hdfs, fault):
     assert hdfs.list(folder) == [str(turns), "journal", "large"]
 
 
+def test_a_namenode_soon_catches_up_with_what_it_missed(doubled, hdfs):
+    files = [f"hdfs:///tmp/missed/{number}" for number in range(5)]
+    for file in files:
+        hdfs.append(file, 0, b"a")
+    dead = doubled.fail_over("namenode")
+    for file in files:
+        hdfs.append(file, 1, b"b")
+    began = time.monotonic()
+    doubled.restart(dead)
+    assert time.monotonic() - began < 60  # Hadoop's own period is two minutes.
+
+
 def test_a_busy_run_goes_through_every_fault(project, doubled, hdfs):
     project.write("hiway.toml", '[tasks."*"]\nretries = 0')
-    command = project.run_command(BUSY, "--slots", "2", "--out", "hdfs:///tmp/busy", "--json")
+    calm = project.folder / "calm"  # Until then, tasks take long enough to outlast the faults.
+    program = BUSY.replace("$CALM", str(calm))
+    command = project.run_command(program, "--slots", "2", "--out", "hdfs:///tmp/busy", "--json")
     earlier = hdfs.total_size(files := f"hdfs:///user/{getuser()}/.hiway/files")
     with project.spawn(*command) as client:
         try:
@@ -177,6 +192,7 @@ def test_a_busy_run_goes_through_every_fault(project, doubled, hdfs):
             ):
                 assert client.poll() is None, client.communicate()
                 fault(doubled)
+            calm.touch()
             _, errors = client.communicate(timeout=150)
         finally:
             client.kill()

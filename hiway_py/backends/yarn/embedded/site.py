@@ -38,6 +38,9 @@ _ONE_MACHINE = {
     "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": "100",
     # Without it `yarn logs` finds nothing once an application has ended.
     "yarn.log-aggregation-enable": "true",
+    # A standby that missed some appends stays in safe mode until it has read of them.
+    "dfs.ha.log-roll.period": "5s",
+    "dfs.ha.tail-edits.period": "1s",
 }
 
 _LOGGING = """\
