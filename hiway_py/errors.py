@@ -1,5 +1,6 @@
 """Errors that are the user's to read. Anything else that escapes is a bug and keeps its trace."""
 
+import sys
 from collections.abc import Iterable
 lazy import difflib
 
@@ -76,3 +77,8 @@ def describe(error: OSError | HiwayError) -> str:
         return error.message
     reason = error.strerror or str(error)
     return f"{error.filename}: {reason}" if error.filename else reason
+
+
+def ignore_failing_finalizers() -> None:
+    """For after Ctrl-C, which can leave an object half made."""
+    sys.unraisablehook = lambda _: None

@@ -186,7 +186,6 @@ def test_several_may_compact_at_once(runs, local):
 
 @pytest.mark.slow_on_yarn
 def test_compacting_and_exporting_work_on_each_backend(anywhere):
-    anywhere.write("hiway.toml", f'[yarn]\nstore = "{anywhere.folder.name}"')
     anywhere.write("a.txt", "1\n2\n")
     run = anywhere.run(COUNT)["run"]
     (result,) = anywhere.json("compact", "--on", anywhere.on)

@@ -8,7 +8,7 @@ import click
 
 import hiway_py
 lazy from hiway_py.cli.conveniences import equip
-lazy from hiway_py.errors import HiwayError, describe
+lazy from hiway_py.errors import HiwayError, describe, ignore_failing_finalizers
 
 # Each command's module is imported when the command is used.
 _COMMANDS = {
@@ -38,12 +38,6 @@ _COMMANDS = {
 }
 
 
-def _report_unraisable(event: sys.UnraisableHookArgs) -> None:
-    """Ctrl-C can leave an object half made, and its finalizer then misses an attribute."""
-    if event.exc_type is not AttributeError:
-        sys.__unraisablehook__(event)
-
-
 class _Hiway(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -56,10 +50,10 @@ class _Hiway(click.Group):
 
     def invoke(self, ctx: click.Context) -> None:
         gc.set_threshold(*hiway_py.GC_THRESHOLDS)
-        sys.unraisablehook = _report_unraisable
         try:
             super().invoke(ctx)
         except KeyboardInterrupt:
+            ignore_failing_finalizers()
             sys.exit(130)
         except BrokenPipeError:
             raise

@@ -18,6 +18,7 @@ from hiway_py.backends.base import Submission
 from hiway_py.cli import options, printing
 from hiway_py.cli.options import say
 from hiway_py.cli.progress import Progress
+from hiway_py.errors import ignore_failing_finalizers
 
 _EXIT_STATUS = {"succeeded": 0, "failed": 1, "interrupted": 130}
 
@@ -149,6 +150,7 @@ def _execute(submission: Submission, detach: bool, verbose: bool, as_json: bool)
                 say(f"Watch it at {page}")
             _conclude(run, _follow(run, Progress(verbose)), as_json)
         except KeyboardInterrupt:
+            ignore_failing_finalizers()
             _stop(run, as_json)
 
 

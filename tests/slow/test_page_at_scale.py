@@ -11,6 +11,8 @@ from hiway_py.web import page as pages
 from hiway_py.web.chronicle import Chronicle
 from simulating import Story, task
 
+pytestmark = pytest.mark.xdist_group("hadoop")  # So that no cluster is at work meanwhile.
+
 browser = pytest.fixture(scope="module")(chromium)
 
 
