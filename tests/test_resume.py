@@ -4,9 +4,11 @@ import os
 import random
 import time
 
+import psutil
 import pytest
 
 from hiway_provenance import records
+from hiway_py import api
 from project import Project, eventually, with_contents
 
 PROGRAM = """
@@ -56,6 +58,25 @@ def test_reuse_must_be_asked_for_and_then_is_complete(local):
 
 
 @pytest.mark.slow_on_yarn
+def test_a_chain_of_new_calls_that_leads_to_known_ones_reuses_those(local):
+    countdown = """
+        let from : Str = "5";
+        def less( n : Str ) -> <m : Str> in Bash *{ m=$((n - 1)) }*
+        def down( n : Str ) -> Str { if ( n == "0" ) then n else down( n = ( less( n = n ) | m ) ) end }
+        down( n = from );"""
+    local.run(countdown)
+    longer = local.run(None, "--resume", "--set", "from=9")
+    assert (longer["results"], longer["tasks"]) == (["0"], {"ran": 4, "reused": 5, "failed": 0})
+
+
+def test_a_run_that_needs_no_worker_leaves_none(local, monkeypatch):
+    first_run(local)
+    monkeypatch.chdir(local.folder)
+    before = set(psutil.Process().children())
+    assert api.run("main.cfl", resume=True).summary.tasks.ran == 0
+    assert set(psutil.Process().children()) <= before
+
+
 def test_a_changed_parameter(anywhere):
     first_run(anywhere)
     assert reruns(anywhere, "--set", "word=two") == {

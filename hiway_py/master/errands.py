@@ -20,6 +20,7 @@ from hiway_py.storage.store import Store
 from hiway_py.task import InputWanted
 
 _RECALL_BATCH = 2000
+_FEW_RECALLS = 16  # They take less time than waking a thread does.
 
 
 Errand = InputWanted | events.Recall | events.ExchangeCounters
@@ -47,6 +48,7 @@ class Errands:
         self._sender, self._store, self._started = sender, store, started
         self._memory, self._keeper = memory, keeper
         self._look_up: Callable[[Sequence[events.Recall]], events.Recalled] = memory.recall
+        self._most_at_once = 0 if succession else _FEW_RECALLS
         if succession:
             earlier_runs = memory.recall if started.resume else None
             self._look_up = partial(succession.recall, earlier_runs=earlier_runs)
@@ -108,7 +110,10 @@ class Errands:
             self._is_recalling = False
             self.start([])
 
-        self._offload(partial(self._look_up, batch), tell)
+        if len(batch) <= self._most_at_once and self._memory.are_plainly_new(batch):
+            tell(self._look_up(batch))
+        else:
+            self._offload(partial(self._look_up, batch), tell)
 
     def _find_input(self, path: str) -> None:
         intake = InputIntake(self._store, self._started.run, self._memory.known_inputs)

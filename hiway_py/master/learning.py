@@ -13,6 +13,8 @@ from hiway_schedulers import Attempt, Forecast
 _NO_HISTORY = Experience()
 # After so many tasks of one type, only one in so many is learned from.
 _WELL_KNOWN, _THINNING = 2000, 7
+# Much sooner for tasks so brief that learning from one adds noticeably to its time.
+_BRIEF_S, _WELL_KNOWN_IF_BRIEF = 0.01, 50
 _PROBE_NOISE = math.log(2.5)  # On a shared core, probes of one machine differ more than twofold.
 
 
@@ -41,7 +43,8 @@ class Learner:
             node not in self._measured
             or report.usage.peak_memory_bytes > self.highest_peak[task.type]
         )
-        if seen < _WELL_KNOWN or is_news or not seen % _THINNING:
+        enough = _WELL_KNOWN_IF_BRIEF if report.usage.run_s < _BRIEF_S else _WELL_KNOWN
+        if seen < enough or is_news or not seen % _THINNING:
             self._observe(sample_of(task.type, node, task.input_bytes or 0, report))
         for file in large_files(files_in(report.outputs.values())):
             self.forecast.holders.setdefault(file.hash, {})[node] = file.size

@@ -1,4 +1,4 @@
-"""What earlier runs can do for this one. Everything here blocks."""
+"""What earlier runs can do for this one. Finding it out blocks."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -58,6 +58,13 @@ class Memory:
                 for each in wanted
             ],
             {k: v for h in [*self._histories.values()][known_before:] for k, v in h.hashes.items()},
+        )
+
+    def are_plainly_new(self, wanted: Sequence[Recall]) -> bool:
+        """Does not block, and if it holds, neither does `recall`."""
+        return all(
+            each.ready.name in self._comparisons and not self._index.runs_with(each.ready.key)
+            for each in wanted
         )
 
     def known_inputs(self) -> Mapping[str, File]:

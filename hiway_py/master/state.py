@@ -36,7 +36,7 @@ _PAUSE_PER_WORKER_S = 0.002  # Each look goes through them all.
 _EXPLAIN_EVERY_S = 1.0
 _MOST_GANGS_EXPLAINED = 100
 _PLENTY = 50_000
-_ROUTINE = events.AttemptFinished, events.DiskFree
+_ROUTINE = events.AttemptFinished, events.Recalled, events.DiskFree
 _FIRST_MASTER = events.Numbers()
 _WIND_DOWN_S = 5.0  # For the last commit, before YARN ends the application.
 

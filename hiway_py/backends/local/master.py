@@ -1,6 +1,7 @@
 """The master on this machine: in a thread of the client, or detached as a program of its own."""
 
 import glob
+import marshal
 import os
 import shutil
 import signal
@@ -9,13 +10,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from hiway_provenance import records
 from hiway_py import languages
 from hiway_py.backends.local.client import hdfs_mounts
 from hiway_py.config import GPU, Settings, from_data
 from hiway_py.master import events
-from hiway_py.master.driver import Driver
 from hiway_py.storage.local import LocalFileSystem
 from hiway_py.storage.mounts import Mounts
 from hiway_py.storage.run_folder import RunFolder
@@ -23,6 +24,7 @@ from hiway_py.storage.store import Store
 from hiway_py.task import Workflow
 from hiway_py.worker.machine import cores_and_memory_mb
 from hiway_schedulers import Node
+lazy from hiway_py.master.driver import Driver
 
 
 class LocalProvider:
@@ -39,6 +41,12 @@ class LocalProvider:
         self._node = Node(name, cores, memory_mb, labels, resources=resources)
         self._watchers: list[threading.Thread] = []
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._spare: subprocess.Popen[bytes] | None = None
+
+    def prepare(self) -> None:
+        """Let the first worker load while the master does."""
+        with suppress(OSError):  # `request` meets the same fault, and reports it.
+            self._spare = _spawn_worker()
 
     def start(self, post: Callable[[events.Event], None]) -> None:
         self._post = post
@@ -46,15 +54,9 @@ class LocalProvider:
 
     def request(self, request: records.WorkerRequested) -> None:
         worker, node = request.worker, self._node
-        arguments = [self._address, str(worker), f"{self._scratch}-{worker}"]
         try:
-            process = self._processes[worker] = subprocess.Popen(
-                [sys.executable, "-P", "-m", "hiway_py.backends.local.worker", *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                start_new_session=True,  # Ctrl-C is for the client, which ends things in order.
-            )
+            process = self._processes[worker] = self._spare or _spawn_worker()
+            self._spare = None
         except OSError as error:
             self._post(events.Halt("failed", f"cannot start a worker: {error}"))
             return
@@ -75,14 +77,28 @@ class LocalProvider:
         pass  # Its end is being waited for already.
 
     def wait(self) -> None:
+        if self._spare:
+            self._spare.kill()
+            self._spare.communicate()
         for watcher in self._watchers:
             watcher.join()
 
     def _watch(self, worker: int) -> None:
-        process = self._processes[worker]
-        last_words = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
-        LocalFileSystem().delete(f"{self._scratch}-{worker}")
+        process, scratch = self._processes[worker], f"{self._scratch}-{worker}"
+        _, errors = process.communicate(marshal.dumps((self._address, worker, scratch)))
+        last_words = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        LocalFileSystem().delete(scratch)
         self._post(events.WorkerLost(worker, last_words or f"exit status {process.returncode}"))
+
+
+def _spawn_worker() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "hiway_py.backends.local.worker"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,  # Ctrl-C is for the client, which ends things in order.
+    )
 
 
 def serve(
@@ -98,6 +114,7 @@ def serve(
     scratch = scratch or f"{folder.store.root}/scratch"
     provider = LocalProvider(address, settings, f"{scratch}/{folder.run}")
     try:
+        provider.prepare()
         Driver(folder, opening, workflow, provider).serve(listener, address, None)
         provider.wait()
     finally:

@@ -1,5 +1,7 @@
-"""The program of a worker on this machine."""
+"""The program of a worker on this machine. It may be started before it is needed, so it reads
+what to do from its standard input."""
 
+import marshal
 import os
 import sys
 
@@ -8,9 +10,13 @@ from hiway_py.worker.main import work
 from hiway_py.worker.slot import Site
 
 if __name__ == "__main__":
-    address, worker_id, scratch = sys.argv[1:]
+    try:
+        address, worker_id, scratch = marshal.load(sys.stdin.buffer)
+    except EOFError:  # The master has ended first.
+        sys.exit()
     site = Site(scratch, f"{scratch}/cache", dict(os.environ), dict(os.environ), os.getcwd(), False)
     try:
-        work(address, None, int(worker_id), site)
+        work(address, None, worker_id, site)
     except OSError as error:
         sys.exit(f"hiway: a worker failed: {describe(error)}")
+    os._exit(0)  # The run waits for this, and nothing is left to finalize.
