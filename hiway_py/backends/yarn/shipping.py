@@ -122,9 +122,8 @@ def interpreter_archive() -> Archive:
     standard, folder = sysconfig.get_path("stdlib"), f"{library}.{sys.version_info.minor}"
     archive.zipped = {name: path for name, path in _walk(standard, "") if name.endswith(".py")}
     archive.files["bin/python3"] = os.path.realpath(sys.executable)
-    archive.files |= _walk(f"{standard}/lib-dynload", f"{folder}/lib-dynload/")
-    linked = subprocess.run(["ldd", *archive.files.values()], capture_output=True, text=True).stdout
-    for name, path in sorted(set(re.findall(r"^\s+([^/\s]+) => (/.*) \(", linked, re.MULTILINE))):
+    archive.files |= _walk(extensions := f"{standard}/lib-dynload", f"{folder}/lib-dynload/")
+    for name, path in _linked_libraries(extensions):
         if not _C_LIBRARY.fullmatch(name):
             archive.files[f"shared/{name}"] = path
     archive.files[f"{folder}/os.py"] = os.__file__  # By this file Python recognises its home.
@@ -137,6 +136,19 @@ def user_archive_name(path: str) -> str:
         raise HiwayError(f"`yarn.python_archive` must be a .tar.gz, .tgz, .tar or .zip: {path}")
     with open(path, "rb") as file:
         return f"python-{file_digest(file, 'sha256').hexdigest()[:32]}{suffix[0]}"
+
+
+def _linked_libraries(extensions: str) -> list[tuple[str, str]]:
+    """Of the interpreter and its extension modules. `ldd` would take five processes for each."""
+    modules = " ".join(name for name, _ in _walk(extensions, "./") if name.endswith(".so"))
+    listing = subprocess.run(
+        [os.path.realpath(sys.executable), "-c", ""],
+        cwd=extensions,  # The loader would split a whole path at its spaces.
+        env=os.environ | {"LD_TRACE_LOADED_OBJECTS": "1", "LD_PRELOAD": modules},
+        capture_output=True,
+        text=True,
+    ).stdout
+    return sorted(re.findall(r"^\s+([^/\s]+) => (/.*) \(", listing, re.MULTILINE))
 
 
 def _start_script(settings: Yarn) -> str:
