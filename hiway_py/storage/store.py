@@ -8,6 +8,7 @@ because HDFS pays for each file, and travel inside messages as `Contents`. A pac
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from hashlib import sha256
 from itertools import accumulate, chain
 
@@ -15,6 +16,7 @@ import msgspec
 
 from hiway_provenance.values import File
 from hiway_py.errors import StorageError
+from hiway_py.storage.filesystem import FileSystem
 from hiway_py.storage.mounts import Mounts
 from hiway_py.storage.paths import is_hdfs
 
@@ -36,11 +38,15 @@ class Store:
     def __init__(self, root: str, mounts: Mounts) -> None:
         self.root = root
         self.mounts = mounts
-        self.files = mounts[root]
         self.hashed: dict[str, str] = {}  # What reading has shown of provisional hashes.
         self.on_transfer: OnTransfer | None = None
         self.is_remote = is_hdfs(root)
         self.user = mounts.access.user if mounts.access and self.is_remote else ""
+
+    @cached_property
+    def files(self) -> FileSystem:
+        """Loading the HDFS client takes longer than a small task, which never needs it."""
+        return self.mounts[self.root]
 
     def create(self) -> None:
         self.files.make_directory(self.root)
