@@ -35,6 +35,13 @@ def down( n : Str ) -> Str {{ if ( n == 0 ) then n else down( n = ( less( n = n 
 down( n = {size} );"""
 
 
+def chain(size: int) -> str:
+    return f"""{NUMBERS.replace("SIZE", str(size))}
+def first() -> <o : File> in Bash *{{ o=first; echo 0 > $o }}*
+def next( f : File, i : Str ) -> <o : File> in Bash *{{ read n < $f; o=o$i; echo $((n + i)) > $o }}*
+fold f : File = ( first() | o ), i <- ( numbers() | is ) do ( next( f = f, i = i ) | o ) end;"""
+
+
 def layers(size: int) -> list[tuple[int, list[int]]]:
     chance, width = random.Random(1), size // 10
     return [
@@ -74,6 +81,8 @@ def features() -> dict[str, Callable[[int], str] | str]:
         ),
         "Perl tasks": write("p.cfl", lambda n: fan(n, "Perl"), "hiway run p.cfl"),
         "recursion through tasks": write("r.cfl", recursion, "hiway run r.cfl"),
+        "a chain of files": write("c.cfl", chain, "hiway run c.cfl"),
+        "resume that": "hiway run c.cfl --resume",
         "check, a line for each task": write("l.cfl", one_line_a_task, "hiway check l.cfl"),
         **{
             f"its 10 layers, {s}": f"hiway run l.cfl --scheduler {s}"
@@ -96,9 +105,9 @@ def features() -> dict[str, Callable[[int], str] | str]:
         },
         "report": "hiway report last --out report.html",
         "Run.tables": api % "api.find_run().tables()",
-        "compact, 15 runs": "hiway compact",
+        "compact, 17 runs": "hiway compact",
         "usage": "hiway usage",
-        "clean, 15 runs": "hiway clean --keep 0 --yes",
+        "clean, 17 runs": "hiway clean --keep 0 --yes",
     }
 
 

@@ -19,6 +19,7 @@ from hiway_py.errors import StorageError
 from hiway_py.storage.filesystem import FileSystem
 from hiway_py.storage.mounts import Mounts
 from hiway_py.storage.paths import is_hdfs
+from hiway_py.storage.read_ahead import WINDOW_BYTES, ReadAhead
 
 SMALL_BYTES = 256 * 1024
 MESSAGE_BYTES = 8 * 2**20  # The most file content that one message carries.
@@ -42,6 +43,7 @@ class Store:
         self.on_transfer: OnTransfer | None = None
         self.is_remote = is_hdfs(root)
         self.user = mounts.access.user if mounts.access and self.is_remote else ""
+        self._ahead = ReadAhead()
 
     @cached_property
     def files(self) -> FileSystem:
@@ -93,14 +95,22 @@ class Store:
         for file in files:
             by_pack.setdefault(file.pack, []).append(file)
         for pack, members in by_pack.items():
+            if at_hand := self._ahead.find(pack, members):
+                yield from at_hand
+                continue
             location, offsets = self._find_pack(pack)
             placed = [(f.offset if offsets is None else offsets.get(f.hash), f) for f in members]
             yield from ((file, b"") for offset, file in placed if offset is None)
             for stretch in _stretches([(at, file) for at, file in placed if at is not None]):
                 start, end = stretch[0][0], stretch[-1][0] + stretch[-1][1].size
                 data = b""
+                reads_ahead = self.is_remote and offsets is None and end - start < WINDOW_BYTES
                 with suppress(StorageError):
-                    data = self._read_range(location, start, end)
+                    if reads_ahead:
+                        data = self._read_range(location, start, start + WINDOW_BYTES)
+                        self._ahead.keep(pack, start, data)
+                    else:
+                        data = self._read_range(location, start, end)
                 yield from (
                     (file, data[at - start : at - start + file.size]) for at, file in stretch
                 )
