@@ -216,7 +216,9 @@ def main() -> None:
     print(
         f"{len(trials)} runs, {wrong} wrong, {faults.total()} faults: {dict(faults.most_common())}"
     )
-    sys.exit(bool(wrong))
+    if missed := set(YARN_FAULTS if cluster else LOCAL_FAULTS) - faults.keys():
+        print(f"never caused: {', '.join(sorted(missed))}")
+    sys.exit(bool(wrong or missed))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The master on this machine: in a thread of the client, or detached as a program of its own."""
 
 import glob
-import marshal
 import os
 import shutil
 import signal
@@ -46,7 +45,7 @@ class LocalProvider:
     def prepare(self) -> None:
         """Let the first worker load while the master does."""
         with suppress(OSError):  # `request` meets the same fault, and reports it.
-            self._spare = _spawn_worker()
+            self._spare = self._spawn()
 
     def start(self, post: Callable[[events.Event], None]) -> None:
         self._post = post
@@ -55,7 +54,7 @@ class LocalProvider:
     def request(self, request: records.WorkerRequested) -> None:
         worker, node = request.worker, self._node
         try:
-            process = self._processes[worker] = self._spare or _spawn_worker()
+            process = self._processes[worker] = self._spare or self._spawn()
             self._spare = None
         except OSError as error:
             self._post(events.Halt("failed", f"cannot start a worker: {error}"))
@@ -83,22 +82,22 @@ class LocalProvider:
         for watcher in self._watchers:
             watcher.join()
 
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        program = "hiway_py.backends.local.worker"
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", program, self._address, self._scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is for the client, which ends things in order.
+        )
+
     def _watch(self, worker: int) -> None:
-        process, scratch = self._processes[worker], f"{self._scratch}-{worker}"
-        _, errors = process.communicate(marshal.dumps((self._address, worker, scratch)))
+        process = self._processes[worker]
+        _, errors = process.communicate(b"%d\n" % worker)
         last_words = errors.decode(errors="replace").strip().rpartition("\n")[2]
-        LocalFileSystem().delete(scratch)
+        LocalFileSystem().delete(f"{self._scratch}-{worker}")
         self._post(events.WorkerLost(worker, last_words or f"exit status {process.returncode}"))
-
-
-def _spawn_worker() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "hiway_py.backends.local.worker"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        start_new_session=True,  # Ctrl-C is for the client, which ends things in order.
-    )
 
 
 def serve(

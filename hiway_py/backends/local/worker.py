@@ -1,7 +1,6 @@
-"""The program of a worker on this machine. It may be started before it is needed, so it reads
-what to do from its standard input."""
+"""The program of a worker on this machine. It may be started before it is needed, so it waits
+for its number on standard input."""
 
-import marshal
 import os
 import sys
 
@@ -9,14 +8,11 @@ from hiway_py.errors import describe
 from hiway_py.worker.main import work
 from hiway_py.worker.slot import Site
 
-if __name__ == "__main__":
-    try:
-        address, worker_id, scratch = marshal.load(sys.stdin.buffer)
-    except EOFError:  # The master has ended first.
-        sys.exit()
+if __name__ == "__main__" and (worker_id := sys.stdin.readline().strip()):
+    address, scratch = sys.argv[1], f"{sys.argv[2]}-{worker_id}"
     site = Site(scratch, f"{scratch}/cache", dict(os.environ), dict(os.environ), os.getcwd(), False)
     try:
-        work(address, None, worker_id, site)
+        work(address, None, int(worker_id), site)
     except OSError as error:
         sys.exit(f"hiway: a worker failed: {describe(error)}")
     os._exit(0)  # The run waits for this, and nothing is left to finalize.
