@@ -78,7 +78,7 @@ def with_stores(command: Decorated) -> Decorated:
     return configured
 
 
-def with_run(command: Decorated) -> Decorated:
+def with_run(command: Decorated, *, patient: bool = False) -> Decorated:
     """Give the command the run that its RUN argument names."""
 
     @click.argument("name", metavar="RUN")
@@ -86,7 +86,7 @@ def with_run(command: Decorated) -> Decorated:
     @functools.wraps(command)
     def find(name: str, **others: Any) -> None:
         stores = {key: others.pop(key) for key in ("settings", "on", "warn")}
-        with api.find_run(name, **stores) as run:
+        with api.find_run(name, **stores, patient=patient) as run:
             command(run, **others)
 
     return find

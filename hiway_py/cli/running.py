@@ -94,7 +94,7 @@ def check(file: str, parameters: dict[str, str]) -> None:
 
 
 @click.command()
-@options.with_run
+@partial(options.with_run, patient=True)
 @click.option("--out", metavar="DIR", help="Where result files go.  [default: as when started]")
 @_layout_option
 @_verbose_option

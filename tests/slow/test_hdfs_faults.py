@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import json
 import random
 import tempfile
 import time
@@ -57,11 +58,15 @@ def hdfs(doubled):
     return Mounts(Site(doubled.environment()["HADOOP_CONF_DIR"]).hdfs_access(), 100).hdfs
 
 
+def active_namenode(cluster):
+    (active,) = (n for n in cluster.daemons if cluster.web_url(n) == cluster.web_url("namenode"))
+    return active
+
+
 def restart_namenode(cluster):
     """With no NameNode active for as long as that takes."""
     project = Project(cluster.folder, cluster.environment())
-    (active,) = (n for n in cluster.daemons if cluster.web_url(n) == cluster.web_url("namenode"))
-    cluster.restart(active)
+    cluster.restart(active := active_namenode(cluster))
     project.shell(f"hdfs haadmin -transitionToActive {active}")
 
 
@@ -161,6 +166,22 @@ def test_writes_in_flight_come_out_whole(doubled, hdfs, fault):
     assert hdfs.read_bytes(f"{folder}/large") == piece * 20
     assert hdfs.read_bytes(f"{folder}/journal") == journal
     assert hdfs.list(folder) == [str(turns), "journal", "large"]
+
+
+def test_attach_waits_for_a_namenode_and_other_commands_name_its_absence(project, doubled):
+    run = project.run("def f() -> <s : Str> in Bash *{ s=here }* ( f() | s );", "--detach")["run"]
+    project.json("attach", run)
+    doubled.restart(active := active_namenode(doubled))
+    try:
+        refusal = project.hiway("status", run, status=2).stderr
+        client = project.spawn("attach", run, "--json")
+        waiting = client.stderr.readline()
+    finally:
+        project.shell(f"hdfs haadmin -transitionToActive {active}")
+    output, errors = client.communicate(timeout=60)
+    assert "standby" in refusal and "no run" not in refusal
+    assert "Waiting for HDFS" in waiting
+    assert json.loads(output)["results"] == ["here"], errors
 
 
 def test_a_namenode_soon_catches_up_with_what_it_missed(doubled, hdfs):

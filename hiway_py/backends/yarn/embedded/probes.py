@@ -37,7 +37,11 @@ class Probes:
         plan = self._plan
         try:
             if daemon in plan.namenodes:
-                return not self._attribute(daemon, "NameNode,name=NameNodeInfo", "Safemode")
+                if not self._attribute(daemon, "NameNode,name=NameNodeInfo", "Safemode"):
+                    return True
+                # A standby may need an active one to get out of safe mode.
+                is_standby = self._state(daemon) == "standby"
+                return is_standby and not any(map(self._is_active, plan.namenodes))
             if daemon in plan.resourcemanagers:
                 # A standby serves its administrator alone, and opens that port last.
                 service = f"admin.address.{daemon.name}" if plan.ha else "address"
@@ -53,11 +57,12 @@ class Probes:
 
     def active(self, masters: list[Daemon]) -> Daemon:
         """The NameNode or ResourceManager that serves; if none does, the first."""
-        for daemon in masters[1:]:
-            with suppress(*_NOT_YET):
-                if self._state(daemon).lower() == "active":
-                    return daemon
-        return masters[0]
+        return next(filter(self._is_active, masters[1:]), masters[0])
+
+    def _is_active(self, master: Daemon) -> bool:
+        with suppress(*_NOT_YET):
+            return self._state(master).lower() == "active"
+        return False
 
     def _state(self, master: Daemon) -> str:
         is_namenode = master in self._plan.namenodes
