@@ -42,6 +42,8 @@ CLUSTER = {
     "yarn.resourcemanager.store.class": "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore",
     "yarn.resourcemanager.connect.retry-interval.ms": "1000",
     "yarn.resourcemanager.am.max-attempts": "5",
+    # Each restart of the ResourceManager would begin its ten minutes anew.
+    "yarn.am.liveness-monitor.expiry-interval-ms": "90000",
     "yarn.scheduler.capacity.maximum-am-resource-percent": "0.5",
     "dfs.namenode.safemode.extension": "0",
 }
@@ -122,7 +124,9 @@ class Trial:
         return found
 
     def strike(self, fault: str) -> None:
+        deadline = time.monotonic() + DEADLINE_S
         while "task" not in (found := self.processes()):
+            assert time.monotonic() < deadline, "no task has started"
             if self.client.poll() is not None:
                 return
             time.sleep(0.05)
