@@ -42,7 +42,7 @@ CLUSTER = {
     "yarn.resourcemanager.store.class": "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore",
     "yarn.resourcemanager.connect.retry-interval.ms": "1000",
     "yarn.resourcemanager.am.max-attempts": "5",
-    # Each restart of the ResourceManager would begin its ten minutes anew.
+    # Each restart of the ResourceManager would begin its 15 minutes anew.
     "yarn.am.liveness-monitor.expiry-interval-ms": "90000",
     "yarn.scheduler.capacity.maximum-am-resource-percent": "0.5",
     "dfs.namenode.safemode.extension": "0",
