@@ -260,6 +260,12 @@ def test_transfer_rates_are_by_node_and_follow_a_change(estimates):
     assert estimates.transfer_rate("unseen") == estimates.transfer_rate() < 20 * MB
 
 
+def test_a_fetch_vastly_faster_than_those_before_it_sets_the_rate(estimates):
+    for size, seconds in [(MB, 4e6), (2**49, 0.25)]:
+        estimates.observe(Sample("t", "a", size, 1, fetched_bytes=size, stage_in_s=seconds))
+    assert estimates.transfer_rate("a") == approx(2**51, rel=0.05)
+
+
 sizes = st.sampled_from([0, 1, MB]) | st.integers(0, 2**50)
 durations = st.just(0.0) | st.floats(0, 1e7)
 types, nodes = st.sampled_from("tu"), st.sampled_from("ab")

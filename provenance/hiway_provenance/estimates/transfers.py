@@ -22,4 +22,6 @@ class TransferRate:
         weight = float(size) * size
         # Only a fetch of a like size makes earlier ones fade.
         self._weight = min(self._weight + weight, max(self._weight, _MEMORY * weight))
-        self.seconds_per_byte += weight / self._weight * (pace - self.seconds_per_byte)
+        # Two positive terms: adding a difference would cancel to zero if the new pace is tiny.
+        share = weight / self._weight
+        self.seconds_per_byte = (1.0 - share) * self.seconds_per_byte + share * pace
