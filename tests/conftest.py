@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from hiway_py.backends.yarn.embedded import Cluster
 from programs import require
 from project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile("search", derandomize=False, deadline=None, max_examples=5000)
 settings.load_profile("seeded")
 
 # A background job ignores SIGINT, and so would the commands that tests send Ctrl-C to.
@@ -18,6 +20,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="run the second suite")
+
+
+def pytest_configure(config):
+    # Hypothesis also draws the literals of whatever is imported, so the order of tests would
+    # choose the examples, seed or not. It has no public switch for that.
+    if config.getoption("--hypothesis-profile") is None:
+        pytest.MonkeyPatch().setattr(providers, "_get_local_constants", providers.Constants)
 
 
 def is_slow(item):
