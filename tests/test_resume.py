@@ -57,7 +57,6 @@ def test_reuse_must_be_asked_for_and_then_is_complete(local):
     assert (ran["tasks"], ran["results"]) == ({"ran": 0, "reused": 3, "failed": 0}, ["ABCone"])
 
 
-@pytest.mark.slow_on_yarn
 def test_a_chain_of_new_calls_that_leads_to_known_ones_reuses_those(local):
     countdown = """
         let from : Str = "5";
@@ -77,6 +76,7 @@ def test_a_run_that_needs_no_worker_leaves_none(local, monkeypatch):
     assert set(psutil.Process().children()) <= before
 
 
+@pytest.mark.slow_on_yarn
 def test_a_changed_parameter(anywhere):
     first_run(anywhere)
     assert reruns(anywhere, "--set", "word=two") == {

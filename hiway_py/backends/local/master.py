@@ -8,8 +8,8 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from hiway_provenance import records
 from hiway_py import languages
@@ -42,10 +42,17 @@ class LocalProvider:
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._spare: subprocess.Popen[bytes] | None = None
 
-    def prepare(self) -> None:
+    @contextmanager
+    def spare_worker(self) -> Iterator[None]:
         """Let the first worker load while the master does."""
         with suppress(OSError):  # `request` meets the same fault, and reports it.
             self._spare = self._spawn()
+        try:
+            yield
+        finally:
+            if self._spare:
+                self._spare.kill()
+                self._spare.communicate()
 
     def start(self, post: Callable[[events.Event], None]) -> None:
         self._post = post
@@ -76,9 +83,6 @@ class LocalProvider:
         pass  # Its end is being waited for already.
 
     def wait(self) -> None:
-        if self._spare:
-            self._spare.kill()
-            self._spare.communicate()
         for watcher in self._watchers:
             watcher.join()
 
@@ -113,8 +117,8 @@ def serve(
     scratch = scratch or f"{folder.store.root}/scratch"
     provider = LocalProvider(address, settings, f"{scratch}/{folder.run}")
     try:
-        provider.prepare()
-        Driver(folder, opening, workflow, provider).serve(listener, address, None)
+        with provider.spare_worker():
+            Driver(folder, opening, workflow, provider).serve(listener, address, None)
         provider.wait()
     finally:
         listener.close()
