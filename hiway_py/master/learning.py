@@ -13,7 +13,7 @@ from hiway_schedulers import Attempt, Forecast
 _NO_HISTORY = Experience()
 # After so many tasks of one type, only one in so many is learned from.
 _WELL_KNOWN, _THINNING = 2000, 7
-# Much sooner for tasks so brief that learning from one adds noticeably to its time.
+# Much sooner for a type so brief on average that learning adds noticeably to its time.
 _BRIEF_S, _WELL_KNOWN_IF_BRIEF = 0.01, 50
 _PROBE_NOISE = math.log(2.5)  # On a shared core, probes of one machine differ more than twofold.
 
@@ -25,6 +25,7 @@ class Learner:
         self._measured: set[str] = set()
         self.highest_peak: defaultdict[str, int] = defaultdict(int)
         self._successes = Counter[str]()
+        self._seconds: defaultdict[str, float] = defaultdict(float)
         self._probes: dict[str, float] = {}
         for sample in history.samples:
             self._observe(sample)
@@ -43,7 +44,8 @@ class Learner:
             node not in self._measured
             or report.usage.peak_memory_bytes > self.highest_peak[task.type]
         )
-        enough = _WELL_KNOWN_IF_BRIEF if report.usage.run_s < _BRIEF_S else _WELL_KNOWN
+        seconds = self._seconds[task.type] = self._seconds[task.type] + report.usage.run_s
+        enough = _WELL_KNOWN_IF_BRIEF if seconds < seen * _BRIEF_S else _WELL_KNOWN
         if seen < enough or is_news or not seen % _THINNING:
             self._observe(sample_of(task.type, node, task.input_bytes or 0, report))
         for file in large_files(files_in(report.outputs.values())):
