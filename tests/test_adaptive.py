@@ -158,6 +158,15 @@ def test_each_busy_node_fetches_the_inputs_of_the_task_that_it_runs_next():
     assert fetched.items() <= ran.items()
 
 
+@pytest.mark.parametrize(("speed", "on_slow"), [(0.7, 2), (0.25, 0)])
+def test_an_unseen_type_waits_for_its_like_only_if_two_rounds_end_sooner(speed, on_slow):
+    first = [task("first", 5) for _ in range(4)]
+    trace = first + [task("unseen", 100, each) for each in first]
+    story = play(trace, [{"count": 2}, {"cores": 2, "speed": speed}], "none")
+    assert nodes_used(story)[4:].count("node-3") == on_slow
+    assert story.result.makespan_s < min(100 / speed, 200) + 10
+
+
 def test_speeds_seen_on_tiny_tasks_keep_no_long_task_of_a_new_type_waiting():
     probes = [task("tiny", 1) for _ in range(40)]
     trace = [*probes, *(task("long", 36_000, *probes) for _ in range(2))]

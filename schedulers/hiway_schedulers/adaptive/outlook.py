@@ -77,6 +77,10 @@ class Outlook:
         work, spread, blind = self._estimate(task)
         return work, work * (_BLIND_CAUTION if blind else min(exp(spread), _MOST_CAUTION))
 
+    def is_unseen(self, task: Task) -> bool:
+        """Whether its work is only a guess from other types."""
+        return self._estimate(task)[2]
+
     def is_beyond_experience(self, task: Task) -> bool:
         """Then waiting for a faster node could take any time, and gain nothing."""
         work, _, blind = self._estimate(task)

@@ -20,9 +20,14 @@ class Opening(NamedTuple):
     number: int
     worker: Worker
     after: Task | None
+    alike: int  # How many tasks of the type of `after` come last before it.
+
+    def ahead_of(self, task: Task) -> int:
+        """The number of tasks of its own type that this one would wait for."""
+        return self.alike if self.after and self.after.type == task.type else 0
 
     def suits(self, task: Task) -> bool:
-        _, _, worker, after = self
+        worker, after = self.worker, self.after
         if after is None:
             return worker.fits(task)
         return (
@@ -45,21 +50,24 @@ class Plan:
         self._nodes: defaultdict[str | None, list[Opening]] = defaultdict(list)
         self.vacant = len(free)
         for worker in free:
-            self._open(0.0, worker, None)
+            self._open(0.0, worker, None, 0)
         for attempt in outlook.running.values():
-            self._open(outlook.remaining(attempt), attempt.worker, attempt.task)
+            self._open(outlook.remaining(attempt), attempt.worker, attempt.task, 1)
 
     def book(self, task: Task, home: str | None) -> Opening | None:
         """Take the opening in which the task ends first, if any suits it."""
         run, (work, cautious_work) = self._run, self._outlook.stakes(task)
+        # If an unseen type takes longer than guessed, so do those of its tasks that are waited for.
+        shared_surprise = cautious_work - work if self._outlook.is_unseen(task) else 0.0
         options = []
         for openings in (*self._tiers.values(), self._nodes[home]):
             for opening in openings:
                 if opening.suits(task):
-                    start, _, worker, _ = opening
+                    start, worker = opening.wait, opening.worker
                     if home:
                         start += run.forecast.stage_in_s(task, worker.node, run.now + start)
-                    options.append((start + cautious_work / self._speeds[worker], start, opening))
+                    feared = cautious_work + shared_surprise * opening.ahead_of(task)
+                    options.append((start + feared / self._speeds[worker], start, opening))
                     break
         if not options:
             return None
@@ -70,14 +78,15 @@ class Plan:
             self.vacant -= best.after is None
             for openings in self._lists(best.worker):
                 openings.remove(best)
-        self._open(start + work / self._speeds[best.worker], best.worker, task)
+        end = start + work / self._speeds[best.worker]
+        self._open(end, best.worker, task, best.ahead_of(task) + 1)
         return best
 
     def _lists(self, worker: Worker) -> tuple[list[Opening], list[Opening]]:
         tier = round(_TIERS_PER_DOUBLING * math.log2(self._speeds[worker]))
         return self._tiers[tier], self._nodes[worker.node]
 
-    def _open(self, wait: float, worker: Worker, after: Task | None) -> None:
-        opening = Opening(wait, next(self._numbers), worker, after)
+    def _open(self, wait: float, worker: Worker, after: Task | None, alike: int) -> None:
+        opening = Opening(wait, next(self._numbers), worker, after, alike)
         for openings in self._lists(worker):
             insort(openings, opening)
