@@ -6,9 +6,10 @@ import pytest
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
+from faults import unfinished_applications
 from hiway_py.backends.yarn.embedded import Cluster
 from programs import require
-from project import Project
+from project import Project, eventually
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.register_profile("search", derandomize=False, deadline=None, max_examples=5000)
@@ -69,7 +70,13 @@ def local(tmp_path):
 
 @pytest.fixture
 def yarn(tmp_path, cluster):
-    return Project(tmp_path, cluster.environment(), on="yarn")
+    project = Project(tmp_path, cluster.environment(), on="yarn")
+    yield project
+    try:
+        eventually(lambda: not unfinished_applications(cluster), 30)
+    finally:  # What a failed test leaves running would fail those after it, and hide the cause.
+        for name in unfinished_applications(cluster):
+            print(project.shell(f"hiway status last || true; yarn application -kill {name}"))
 
 
 @pytest.fixture(

@@ -33,7 +33,8 @@ class HeldRun:
         self.project = project
         project.write("hiway.toml", f'{settings}\n[tasks."*"]\nretries = 0')
         given = ("--detach", "--slots", "4", "--set", f"folder={project.folder}", *options)
-        self.id = project.run(GATED, *given)["run"]
+        # `adaptive` may let a task wait for a faster node, which these tasks would never leave.
+        self.id = project.run(GATED, "--scheduler", "greedy", *given)["run"]
         self.await_starts(4)
         eventually(lambda: len(self.records(records.AttemptEnded)) >= 4)
 
@@ -76,6 +77,10 @@ def applications(cluster):
     return {app["id"]: app for app in (reply.json()["apps"] or {}).get("app", [])}
 
 
+def unfinished_applications(cluster):
+    return [name for name, a in applications(cluster).items() if a["finalStatus"] == "UNDEFINED"]
+
+
 def hdfs_names(cluster, path):
     url = f"{cluster.web_url('namenode')}/webhdfs/v1{path}"
     reply = requests.get(url, {"op": "LISTSTATUS", "user.name": getuser()}, timeout=10)
@@ -84,5 +89,5 @@ def hdfs_names(cluster, path):
 
 
 def assert_nothing_is_left(cluster):
-    assert [a for a in applications(cluster).values() if a["finalStatus"] == "UNDEFINED"] == []
+    assert unfinished_applications(cluster) == []
     assert hdfs_names(cluster, f"/user/{getuser()}/.hiway/staging") == []
