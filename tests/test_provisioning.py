@@ -4,6 +4,8 @@ import pytest
 
 from hiway_provenance import records
 from hiway_py.conditions import Condition
+from hiway_py.master.events import WorkerJoined
+from hiway_py.master.plugins import installed_schedulers
 from simulating import Story, task
 
 YARN = {"max_container": "8 GB", "startup": "1 s"}
@@ -65,6 +67,30 @@ def test_in_a_serial_phase_all_containers_but_one_go_back():
     )
     assert len(ends) > 3
     assert ends[-2] <= story.starts()[20].time + 10 + 2
+
+
+@pytest.mark.parametrize("scheduler", installed_schedulers())
+def test_a_node_that_starts_no_worker_holds_the_run_up_only_briefly(scheduler):
+    story = Story([task("t", 1)], [{"count": 3, "cores": 4}], scheduler, cluster=YARN)
+    post = story.simulation.post
+
+    def but_for_the_first_join(time, event):
+        if isinstance(event, WorkerJoined):
+            story.simulation.post = post
+        else:
+            post(time, event)
+
+    story.simulation.post = but_for_the_first_join
+    assert 30 < story.play().result.makespan_s < 40
+    first, second = story.records(records.WorkerGranted)
+    assert first.node != second.node
+
+
+def test_a_long_download_is_waited_for_and_not_spread_over_the_cluster():
+    cluster = YARN | {"startup": "5 min"}
+    story = Story([task("t", 1)], [{"count": 20, "cores": 4}], cluster=cluster).play()
+    assert story.result.makespan_s < 305
+    assert len(story.records(records.WorkerGranted)) == 2
 
 
 def test_requests_that_are_no_longer_needed_are_withdrawn():

@@ -144,7 +144,7 @@ class Pool:
         self, request: records.WorkerRequested, purpose: Purpose = ((), None), tasks: int = 1
     ) -> None:
         self._count = request.worker = self._count + 1
-        request.avoid = [*self.distrusted]
+        request.avoid = sorted({*self.distrusted, *request.avoid})
         self.workers[request.worker] = PoolWorker(
             id=request.worker,
             node=request.node or "",

@@ -34,26 +34,33 @@ class Provisioner:
         self._settings = settings
         self.capacity = capacity
         self._unanswered: dict[str, float] = {}
+        self._stalled: set[str] = set()  # Nodes whose starting workers are not counted on.
         self._windows: dict[Purpose, int] = {}
         self._turns = count()
         self._last_grant = 0.0
         self._next_clearing, self._vain_clearings = 0.0, 0
 
     def usable_nodes(self, waiting: Sequence[ChoosyTask]) -> Sequence[Node]:
-        """The trusted nodes, but for those that lately left a pinned request unanswered."""
-        now = self._run.now
+        """The trusted nodes, but for those that are slow to grant or to start a worker."""
+        now, patience_s = self._run.now, self._settings.placement_timeout
         served = {w.node for w in self._pool.workers.values() if w.stage != "requested"}
         for worker in self._pool.in_stage("requested"):
-            overdue = now - worker.since > self._settings.placement_timeout
+            overdue = now - worker.since > patience_s
             if overdue and worker.request.pinned and worker.node not in served:
                 self._unanswered[worker.node] = now + _AVOID_S
+        late = {w.node for w in self._pool.in_stage("starting") if now - w.since > patience_s}
+        # Late starts on several nodes mean a long download, which more workers would only slow.
+        self._stalled = late if len(late) == 1 else set()
+        slow = self._stalled | {node for node, until in self._unanswered.items() if until > now}
         nodes = self._pool.trusted_nodes()
-        answering = [node for node in nodes if self._unanswered.get(node.name, 0) <= now]
-        if len(answering) == len(nodes):
+        if not slow:
             return nodes
+        answering = [node for node in nodes if node.name not in slow]
         # A task may have no other node than one that is merely busy.
-        all_fit = all(any(node.holds(task) for node in answering) for task in waiting)
-        return answering if answering and all_fit else nodes
+        if answering and all(any(node.holds(task) for node in answering) for task in waiting):
+            return answering
+        self._stalled = set()
+        return nodes
 
     def granted(self, worker: PoolWorker) -> None:
         self._last_grant = self._run.now
@@ -94,7 +101,7 @@ class Provisioner:
     def _count_usable_room(self, demands: Sequence[Demand]) -> tuple[set[int], list[Demand]]:
         """The workers and requests that waiting tasks really fit, and the tasks that are left."""
         workers = sorted(self._pool.workers.values(), key=lambda w: w.stage == "requested")
-        workers = [worker for worker in workers if worker.free_cores]
+        workers = [each for each in workers if each.free_cores and not self._is_stalled(each)]
         by_node: defaultdict[str | None, list[PoolWorker]] = defaultdict(list)
         for worker in workers:
             if worker.request.pinned or worker.site:
@@ -126,6 +133,9 @@ class Provisioner:
             if left:
                 shortfalls.append(demand._replace(tasks=left))
         return wanted, shortfalls
+
+    def _is_stalled(self, worker: PoolWorker) -> bool:
+        return worker.stage == "starting" and worker.node in self._stalled
 
     def _is_overdue(self, worker: PoolWorker) -> bool:
         return self._run.now - worker.since > PATIENCE_S
@@ -246,6 +256,7 @@ class Provisioner:
         while tasks and pending[purpose] < window:
             held, node = min(tasks, per_worker), nodes[next(self._turns) % len(nodes)]
             request = WorkerRequested(0, held * cores, held * memory_mb, node, pinned)
+            request.avoid = [*self._stalled]
             request.label, request.resources = task.settings.node_label, task.settings.resources
             self._pool.request(request, purpose, held)
             tasks -= held

@@ -178,7 +178,8 @@ def test_a_preempted_container_costs_no_retry(project):
     assert any("preempted" in each.reason for each in run.records(records.WorkerEnded))
 
 
-def test_workers_that_never_call_in_are_replaced_and_then_their_error_is_shown(project):
+@pytest.mark.parametrize("limit", ["startup_timeout", "placement_timeout"])
+def test_workers_that_never_call_in_are_replaced_and_then_their_error_is_shown(project, limit):
     python = project.write(
         "python",
         f"""\
@@ -191,7 +192,7 @@ def test_workers_that_never_call_in_are_replaced_and_then_their_error_is_shown(p
         """,
     )
     python.chmod(0o755)
-    project.write("hiway.toml", f'[workers]\nstartup_timeout = "4 s"\n[yarn]\npython = "{python}"')
+    project.write("hiway.toml", f'[workers]\n{limit} = "4 s"\n[yarn]\npython = "{python}"')
     assert project.results("def f() -> <o : Str> in Bash *{ o=1 }* ( f() | o );") == ["1"]
     eventually(lambda: not is_alive(int((project.folder / "pid").read_text())))
     project.write("broken", "")
