@@ -60,6 +60,11 @@ class TestPlainCluster:
         with started(properties=properties) as cluster:
             yield cluster
 
+    @pytest.fixture
+    def yarn(self, tmp_path, cluster):
+        """Unlike the shared one, it needs no ResourceManager when the test is over."""
+        return Project(tmp_path, cluster.environment(), on="yarn")
+
     @pytest.mark.parametrize(
         ("settings", "check", "words"),
         [
